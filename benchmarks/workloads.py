@@ -1,0 +1,62 @@
+"""The data sets that the benchmarks time, made without irtfit so that every program gets the same."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+PUBLIC_DATA = Path(os.environ.get("IRTFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SEVEN_MODELS = ["rasch", "2pl", "3pl", "2f-2pl", "2f-3pl", "3f-2pl", "3f-3pl"]
+
+
+def binary(persons, items, *, guessing=0.0, factors=1, seed=0):
+    """0/1 responses. With several factors, each item measures one, and they correlate at 0.6."""
+    rng = np.random.default_rng(seed)
+    slopes = rng.lognormal(0.2, 0.3, items)
+    intercepts = rng.normal(0, 1, items)
+    floors = guessing * rng.uniform(0.5, 1.5, items)
+    covariance = 0.6 + 0.4 * np.eye(factors)
+    abilities = rng.multivariate_normal(np.zeros(factors), covariance, persons)
+    responses = np.empty((persons, items), dtype=np.int8)
+    for item in range(items):
+        logit = slopes[item] * abilities[:, item % factors] + intercepts[item]
+        chance = floors[item] + (1 - floors[item]) / (1 + np.exp(-logit))
+        responses[:, item] = rng.random(persons) < chance
+    return responses
+
+
+def graded(persons, items, *, categories=5, seed=0):
+    """Ratings from 0 up, under the graded response model."""
+    rng = np.random.default_rng(seed)
+    slopes = rng.lognormal(0.3, 0.3, items)
+    cuts = np.linspace(-2, 2, categories - 1) + rng.normal(0, 0.6, (items, 1))
+    latent = np.outer(rng.normal(size=persons), slopes) + rng.logistic(size=(persons, items))
+    return (latent[:, :, None] > cuts).sum(axis=2).astype(np.int8)
+
+
+def public(name, pattern="."):
+    """A public file's items, with each item's codes closed up to 0, 1, 2, ..."""
+    table = pd.read_csv(PUBLIC_DATA / name).drop(columns=["id", "group", "weight"], errors="ignore")
+    table = table.filter(regex=pattern).dropna(how="all")
+    return np.ascontiguousarray(table.rank(method="dense").to_numpy() - 1)
+
+
+# name: (model, a function that makes the responses)
+BINARY_FITS = {
+    "2pl 1,000 x 20": ("2pl", lambda: binary(1_000, 20, seed=1)),
+    "3pl 10,000 x 40": ("3pl", lambda: binary(10_000, 40, guessing=0.2, seed=2)),
+    "2pl 100,000 x 60": ("2pl", lambda: binary(100_000, 60, seed=3)),
+    "2pl TIMSS 4,668 x 174": ("2pl", lambda: public("timss2011_g4_aut.csv")),
+    "2f-2pl 9,800 x 17": ("2f-2pl", lambda: binary(9_800, 17, factors=2, seed=4)),
+}
+POLYTOMOUS_FITS = {
+    "grm bfi 2,800 x 5": ("grm", lambda: public("bfi.csv", "^N")),
+    "gpcm matura 15,702 x 30": ("gpcm", lambda: public("czmatura_mixed.csv")),
+    "grm 20,000 x 30": ("grm", lambda: graded(20_000, 30, seed=5)),
+}
+
+
+def seven_model_data():
+    """The size of Stenhaug & Domingue's PISA example, with two factors and some guessing."""
+    return binary(9_800, 17, guessing=0.1, factors=2, seed=6)

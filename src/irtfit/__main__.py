@@ -1,0 +1,5 @@
+import sys
+
+from irtfit.cli import main
+
+sys.exit(main())

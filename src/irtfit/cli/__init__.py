@@ -1,0 +1,30 @@
+"""The `irtfit` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from irtfit.cli.arguments import build_parser
+from irtfit.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    try:
+        from irtfit.cli import commands, terminal  # Slow to import, so not before --help.
+
+        with terminal.messages_on_stderr():
+            getattr(commands, options.command)(options)
+            sys.stdout.flush()
+    except InputError as error:
+        from irtfit.display import printable
+
+        print(f"irtfit: error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("irtfit: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

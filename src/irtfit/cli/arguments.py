@@ -1,0 +1,107 @@
+"""The command's arguments. Nothing heavy is imported here, so that `--help` answers at once."""
+
+import argparse
+from typing import Any
+
+from irtfit import __version__
+
+_MODEL_HELP = "rasch, 2pl, 3pl, pcm, gpcm or grm, as in 2f-3pl or 3pl+prior; or a Spec's .toml file"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+_LIST: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+READ_FLAGS: dict[str, dict[str, Any]] = {
+    "items": {**_LIST, "help": "the item columns, as names or globs such as 'N*'"},
+    "person": {"metavar": "COLUMN", "help": "the column of person ids"},
+    "weight": {"metavar": "COLUMN", "help": "the column of sampling weights"},
+    "key": {"help": "the correct options: a file, a string such as ACDB, or first-row"},
+    "missing": {
+        **_LIST,
+        "help": "values that mean no response; write --missing=-9,99 for negatives",
+    },
+    "sheet": {"help": "a workbook's sheet"},
+    "categories": {**_LIST, "help": "the valid responses, from low to high"},
+    "reverse": {**_LIST, "help": "items to reverse"},
+    "omitted": {
+        "choices": ["missing", "wrong"],
+        "help": "what a blank counts as (default: missing)",
+    },
+    "count": {"metavar": "COLUMN", "help": "the column that says how many persons gave each row"},
+    "layout": {"choices": ["wide", "long"], "help": "by default, told from the column names"},
+    "item": {"metavar": "COLUMN", "help": "long form: the column of items"},
+    "response": {"metavar": "COLUMN", "help": "long form: the column of responses"},
+    "repeats": {"choices": ["first", "last"], "help": "long form: which repeated response to keep"},
+    "columns": {"metavar": "FIELDS", "help": "a fixed-width file's fields, as id=1-5,items=12-23"},
+    "encoding": {"help": "needed only beyond UTF-8, UTF-16 and Windows-1252"},
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="irtfit",
+        description="Which item response model predicts best, and which items misfit?",
+        epilog="example:\n  irtfit compare --example simulated-exam",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"irtfit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, example: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=purpose, description=purpose.capitalize() + ".", allow_abbrev=False,
+            epilog=f"example:\n  irtfit {name} {example}", formatter_class=parser.formatter_class,
+        )  # fmt: skip
+        sub.add_argument("--json", action="store_true", help="print JSON in place of tables")
+        sub.add_argument(
+            "--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)"
+        )
+        return sub
+
+    compare = command(
+        "compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl"
+    )
+    _add_data(compare)
+    compare.add_argument(
+        "--models", **_LIST, help=f"{_MODEL_HELP} (default: those that suit the data)"
+    )
+    compare.add_argument("--folds", type=int, default=8, metavar="N", help="default: 8")
+    _add_seed(compare)
+    _add_folder(compare)
+
+    fit = command("fit", "fit one model", "exam.csv --model 2pl --save fit.json")
+    _add_data(fit)
+    fit.add_argument("--model", help=f"{_MODEL_HELP} (default: 2pl, or grm for ratings)")
+    fit.add_argument("--save", metavar="FIT.json", help="keep the fit, to score with later")
+    _add_folder(fit)
+
+    score = command("score", "score persons with a saved fit", "fit.json new.csv --out scores.csv")
+    score.add_argument("fit", metavar="FIT.json", help="a fit that `irtfit fit --save` wrote")
+    _add_data(score)
+    score.add_argument(
+        "--method", type=str.lower, choices=["eap", "map", "wle", "ml"], default="eap"
+    )
+    score.add_argument(
+        "--out", metavar="FILE", help="where to write the scores (default: print CSV)"
+    )
+    return parser
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", help="the responses")
+    group = parser.add_argument_group("reading the responses")
+    group.add_argument(
+        "--example", metavar="NAME", help="in place of FILE: simulated-exam, lsat6 or lsat7"
+    )
+    for name, settings in READ_FLAGS.items():
+        group.add_argument(f"--{name}", **settings)
+
+
+def _add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="a folder for the full tables")

@@ -1,0 +1,137 @@
+"""One function a command."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import irtfit
+from irtfit import exports
+from irtfit.cli.arguments import READ_FLAGS
+from irtfit.cli.terminal import note, progress_bar
+from irtfit.data.responses import Responses
+from irtfit.display import Block, as_text, table_of
+from irtfit.errors import InputError
+from irtfit.files import require_writable
+from irtfit.fitting.fit import Fit
+from irtfit.selection.comparison import POINTWISE
+
+
+def compare(options: Namespace) -> None:
+    files = _plan_folder(options, "comparison", "folds", "pointwise")
+    data = _read(options)
+    with progress_bar("Fitting") as progress:
+        result = irtfit.compare(
+            data, options.models, options.folds, options.seed, options.jobs, progress=progress
+        )
+    summary = {
+        "verdict": result.verdict,
+        "best": {task: result.best(task) for task in result.rankings},
+        "ties": {task: result.ties(task) for task in result.rankings},
+        "recommended": {task: result.recommended(task) for task in result.rankings},
+        "choices": result.choices,
+        "table": result.table,
+        "folds": result.n_folds,
+        "seed": result.seed,
+        "left_out": result.left_out,
+        "unseen": result.unseen,
+        "priors": {name: fit.priors for name, fit in result.fits.items() if fit.priors},
+        "warnings": result.warnings,
+        "data": data.audit.to_dict(),
+    }
+    _show(options, result.blocks(), summary)
+    if files:
+        pointwise = pd.concat({name: result.pointwise(name) for name in POINTWISE}, axis=1)
+        _write(files, comparison=result.table, folds=result.folds, pointwise=pointwise)
+
+
+def fit(options: Namespace) -> None:
+    files = _plan_folder(options, "items", "scores")
+    _plan_file(options, options.save)
+    data = _read(options)
+    result = _fit(options, data)
+    with progress_bar("Standard errors") as progress:
+        result.standard_errors(progress)
+    names = "loglik", "n_params", "n_persons", "aic", "bic", "converged", "priors", "weighted"
+    summary = {
+        "model": result.name,
+        **{
+            name: getattr(result, name)
+            for name in (*names, "trait_mean", "trait_covariance", "items")
+        },
+        "convergence": asdict(result.convergence),
+        "warnings": result.warnings,
+        "data": data.audit.to_dict(),
+    }
+    if options.save:
+        result.save(options.save)
+    _show(options, result.blocks(most_rows=200), summary)
+    if files:
+        _write(files, items=result.items, scores=result.scores())
+
+
+def score(options: Namespace) -> None:
+    _plan_file(options, options.out)
+    model = irtfit.load(options.fit).model
+    data = model.read(_source(options), **_read_options(options))
+    note(data.audit.summary())
+    scores = model.scores(data, options.method, jobs=options.jobs)
+    if options.out:
+        exports.export(scores, options.out)
+    if options.json:
+        print(exports.to_json(scores))
+    elif not options.out and sys.stdout.isatty():
+        print(as_text([table_of(scores.rename_axis(scores.index.name or "person"), most_rows=200)]))
+    elif not options.out:
+        exports.write_csv(scores, sys.stdout)
+
+
+def _source(options: Namespace) -> Any:
+    if (options.file is None) == (options.example is None):
+        raise InputError("Give a file of responses, or try --example simulated-exam.")
+    return options.file or irtfit.example(options.example)
+
+
+def _read_options(options: Namespace) -> dict[str, Any]:
+    return {name: value for name in READ_FLAGS if (value := getattr(options, name)) is not None}
+
+
+def _read(options: Namespace) -> Responses:
+    source, given = _source(options), _read_options(options)
+    data = source if isinstance(source, Responses) and not given else Responses(source, **given)
+    note(data.audit.summary())
+    return data
+
+
+def _fit(options: Namespace, data: Responses) -> Fit:
+    is_binary = np.count_nonzero(data.matrix.counts, axis=1).max() <= 2
+    with progress_bar("Fitting"):
+        return irtfit.fit(data, options.model or ("2pl" if is_binary else "grm"), jobs=options.jobs)
+
+
+def _plan_file(options: Namespace, path: str | Path | None) -> None:
+    """Refuse an output that cannot be written, or that is an input, before any long work."""
+    if path is not None:
+        inputs = [getattr(options, name, None) for name in ("file", "fit", "key", "model")]
+        require_writable(path, *inputs, *(getattr(options, "models", None) or []))
+
+
+def _plan_folder(options: Namespace, *tables: str) -> dict[str, Path]:
+    files = {name: Path(options.out, f"{name}.csv") for name in tables} if options.out else {}
+    for path in files.values():
+        _plan_file(options, path)
+    return files
+
+
+def _write(files: Mapping[str, Path], **tables: pd.DataFrame) -> None:
+    for name, table in tables.items():
+        exports.export(table, files[name])
+
+
+def _show(options: Namespace, blocks: list[Block], summary: Any) -> None:
+    print(exports.to_json(summary) if options.json else as_text(blocks))

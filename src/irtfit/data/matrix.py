@@ -1,0 +1,199 @@
+"""Responses held sparsely, so that time and memory follow the responses that were observed."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats, Ints, starts_of
+from irtfit.compiling import compiled
+
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class ResponseMatrix:
+    """Each person's responses, in the order of the items.
+
+    Person `i` gave `answers[starts[i]:starts[i + 1]]`. An answer is `item * n_levels + level`,
+    where the level is a position on the scale that all the items share.
+    """
+
+    starts: Ints
+    answers: Ints
+    n_items: int
+    n_levels: int
+    weights: Floats | None = None
+
+    @property
+    def n_persons(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """How many responses each person gave."""
+        return self.starts[1:] - self.starts[:-1]
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Items x levels: how many persons gave each answer."""
+        counts = np.zeros(self.n_items * self.n_levels, dtype=np.int64)
+        _count(self.answers, counts)
+        return counts.reshape(self.n_items, self.n_levels)
+
+    def person_of_response(self) -> Ints:
+        return np.repeat(np.arange(self.n_persons, dtype=np.int32), self.lengths)
+
+    def item_of_response(self) -> Ints:
+        return self.answers // self.n_levels
+
+    def sum_by_person(self, values: Floats | Flags) -> Floats:
+        """Add up a value for each response into one for each person."""
+        sums = np.zeros((self.n_persons, *values.shape[1:]))
+        answered = self.lengths > 0
+        sums[answered] = np.add.reduceat(values, self.starts[:-1][answered], dtype=float)
+        return sums
+
+    def persons(self, keep: Flags) -> "ResponseMatrix":
+        """Only these persons."""
+        answers = self.answers[np.repeat(keep, self.lengths)]
+        weights = None if self.weights is None else self.weights[keep]
+        starts = starts_of(self.lengths[keep])
+        return ResponseMatrix(starts, answers, self.n_items, self.n_levels, weights)
+
+    def taken(self, persons: Ints) -> "ResponseMatrix":
+        """These persons in this order, without weights."""
+        lengths = self.lengths[persons]
+        starts = starts_of(lengths)
+        responses = np.arange(starts[-1]) + np.repeat(self.starts[persons] - starts[:-1], lengths)
+        return ResponseMatrix(starts, self.answers[responses], self.n_items, self.n_levels)
+
+    def run(self, persons: slice) -> "ResponseMatrix":
+        """Only these consecutive persons, without copying their answers."""
+        starts = self.starts[persons.start : persons.stop + 1]
+        weights = None if self.weights is None else self.weights[persons]
+        answers = self.answers[starts[0] : starts[-1]]
+        return ResponseMatrix(starts - starts[0], answers, self.n_items, self.n_levels, weights)
+
+    def responses(self, keep: Flags) -> "ResponseMatrix":
+        """All persons, with only these responses."""
+        starts = starts_of(self.sum_by_person(keep).astype(np.int64))
+        return ResponseMatrix(starts, self.answers[keep], self.n_items, self.n_levels, self.weights)
+
+    def spread(self, values: Floats | Ints, fill: float) -> Floats:
+        """Lay a value for each response out as persons x items."""
+        table = np.full((self.n_persons, self.n_items), fill, dtype=np.result_type(values, fill))
+        table[self.person_of_response(), self.item_of_response()] = values
+        return table
+
+    def distinct_persons(self) -> tuple[Ints, Ints | None]:
+        """One person for each pattern and each person's pattern; or, where few repeat, all and `None`."""
+        radix = self.n_levels + 1
+        repeats_likely = self.n_items * math.log2(self.n_levels) < math.log2(self.n_persons + 1) + 6
+        if not repeats_likely or self.n_items * math.log2(radix) > 53 or self.n_persons < 200:
+            return np.arange(self.n_persons), None
+        places = float(radix) ** np.arange(self.n_items)[::-1]
+        digits = np.outer(places, np.arange(1, radix)).ravel()
+        distinct, of_person = np.unique(
+            self.sum_by_person(digits[self.answers]), return_inverse=True
+        )
+        persons = np.empty(len(distinct), dtype=np.int64)
+        persons[of_person] = np.arange(self.n_persons)
+        return persons, of_person
+
+    def unlinked_groups(self) -> list[list[int]]:
+        """The groups of varying items that no chain of persons connects, if there are several."""
+        if self.lengths.max(initial=0) == self.n_items:
+            return []
+        labels = np.arange(self.n_items)
+        _link(self.starts, self.answers, np.repeat(labels, self.n_levels), labels)
+        groups = self._varying_items_by(labels)
+        return groups if len(groups) > 1 else []
+
+    def duplicate_items(self) -> list[list[int]]:
+        """Groups of varying items that the same persons answered in the same way."""
+        marks = np.random.default_rng(0).integers(2**62, size=self.n_persons)
+        sums = np.zeros(self.n_items * self.n_levels, dtype=np.int64)
+        _add_marks(self.starts, self.answers, marks, sums)
+        _, labels = np.unique(sums.reshape(self.n_items, -1), axis=0, return_inverse=True)
+        return [group for group in self._varying_items_by(labels.ravel()) if len(group) > 1]
+
+    def _varying_items_by(self, labels: Ints) -> list[list[int]]:
+        groups: dict[int, list[int]] = {}
+        varying = np.flatnonzero(np.count_nonzero(self.counts, axis=1) > 1)
+        for item, label in zip(varying.tolist(), labels[varying].tolist(), strict=True):
+            groups.setdefault(label, []).append(item)
+        return list(groups.values())
+
+
+def from_table(
+    codes: Ints, answer_of: Ints, counts: Ints, weights: Floats | None = None
+) -> ResponseMatrix:
+    """From persons x items small codes, and each item's `answer_of[item, code]` or `MISSING`.
+
+    `counts` is the matrix's `counts`, which whoever coded the table already knows.
+    """
+    starts = np.zeros(len(codes) + 1, dtype=np.int64)
+    answers = np.empty(counts.sum() + 1, dtype=np.int32)
+    _gather(codes, np.ascontiguousarray(answer_of, dtype=np.int32), starts, answers)
+    matrix = ResponseMatrix(starts, answers[:-1], counts.shape[0], counts.shape[1], weights)
+    matrix.__dict__["counts"] = counts
+    return matrix
+
+
+def from_triples(
+    persons: Ints, items: Ints, levels: Ints, shape: tuple[int, int, int], weights: Floats | None
+) -> ResponseMatrix:
+    """From a person, an item and a level for each response; `shape` gives how many of each."""
+    n_persons, n_items, n_levels = shape
+    answers = (items.astype(np.int64) * n_levels + levels).astype(np.int32)
+    order = np.argsort(persons.astype(np.int64) * (n_items * n_levels) + answers, kind="stable")
+    starts = starts_of(np.bincount(persons, minlength=n_persons))
+    return ResponseMatrix(starts, answers[order], n_items, n_levels, weights)
+
+
+@compiled
+def _gather(codes: Ints, answer_of: Ints, starts: Ints, answers: Ints) -> None:
+    filled = np.uint64(0)
+    for person in range(codes.shape[0]):
+        for item in range(codes.shape[1]):
+            # Writing first and counting after avoids a branch; `answers` has one spare place.
+            answer = answer_of[item, codes[person, item]]
+            answers[filled] = answer
+            filled += np.uint64(answer != MISSING)
+        starts[person + 1] = filled
+
+
+@compiled
+def _count(answers: Ints, counts: Ints) -> None:
+    for response in range(len(answers)):
+        counts[np.uint32(answers[response])] += 1
+
+
+@compiled
+def _add_marks(starts: Ints, answers: Ints, marks: Ints, sums: Ints) -> None:
+    for person in range(len(marks)):
+        for response in range(starts[person], starts[person + 1]):
+            sums[np.uint32(answers[np.uint64(response)])] += marks[person]
+
+
+@compiled
+def _link(starts: Ints, answers: Ints, item_of: Ints, parent: Ints) -> None:
+    """Union-find over items, in which a label is never above its item."""
+    for person in range(len(starts) - 1):
+        joined = -1
+        for response in range(starts[person], starts[person + 1]):
+            root = item_of[answers[response]]
+            while parent[root] != root:
+                parent[root] = parent[parent[root]]
+                root = parent[root]
+            if joined < 0:
+                joined = root
+            elif root < joined:
+                parent[joined] = root
+                joined = root
+            elif root > joined:
+                parent[root] = joined
+    for item in range(len(parent)):
+        parent[item] = parent[parent[item]]

@@ -1,0 +1,146 @@
+"""A table as it arrives, before anything is known about what its columns mean."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.arrays import Ints
+from irtfit.data.limits import require_within
+from irtfit.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as positions in its list of distinct values; -1 is an empty cell."""
+
+    codes: Ints
+    values: Sequence[Any]
+    ordered: bool = False
+
+    def cells(self) -> np.ndarray:
+        return np.array([*self.values, None], dtype=object)[self.codes]
+
+
+Column = np.ndarray | Coded
+"""Numbers as an array, and anything else coded."""
+
+
+@dataclass(frozen=True)
+class RawTable:
+    names: Sequence[Hashable]
+    columns: Sequence[Column] | np.ndarray
+    """One array, columns x rows, where they are all numbers."""
+    n_rows: int
+    index: pd.Index | None = None
+    form: str = "table"
+    """What it came from, for the audit."""
+    notes: list[str] = field(default_factory=list)
+    already_coded: bool = False
+    """It came from `Responses.to_frame`, so keys and reversals have been applied."""
+
+    def __post_init__(self) -> None:
+        require_within("items", len(self.names) - 100)
+        require_within("cells", len(self.names) * self.n_rows)
+        if len(set(map(str, self.names))) < len(self.names):
+            repeated = [name for name, n in Counter(map(str, self.names)).items() if n > 1 and name]
+            if repeated:
+                places = [at + 1 for at, name in enumerate(self.names) if str(name) == repeated[0]]
+                raise InputError(
+                    f"Column names are repeated: {listing(repeated)} ('{repeated[0]}' heads columns "
+                    f"{listing(places)}). Give each column its own name."
+                )
+
+    def coded(self, position: int) -> Coded:
+        column = self.columns[position]
+        if isinstance(column, Coded):
+            return column
+        codes, values = pd.factorize(column)
+        return Coded(codes, values.tolist())
+
+
+def from_memory(source: Any) -> RawTable:
+    """From a pandas, Polars or Arrow table, an array, a list of rows or a mapping of columns."""
+    if isinstance(source, pd.DataFrame):
+        return from_pandas(source)
+    if isinstance(source, pd.Series):
+        return from_pandas(source.to_frame().T)
+    if hasattr(source, "collect"):  # A lazy Polars frame.
+        source = source.collect()
+    if hasattr(source, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        return from_arrow(pa.table(source), "table")
+    try:
+        if isinstance(source, dict):
+            return from_pandas(pd.DataFrame(source))
+        masked = isinstance(source, np.ma.MaskedArray)
+        array = source.astype(float).filled(np.nan) if masked else np.asarray(source)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"The responses do not form a table with rows of one length: {error}"
+        ) from None
+    if array.ndim != 2:
+        raise InputError(
+            "Responses must be a path, a table, or a 2-D array of persons x items, "
+            f"not {type(source).__name__} with shape {array.shape}."
+        )
+    require_within("items", array.shape[1])
+    names = [f"Item_{number}" for number in range(1, array.shape[1] + 1)]
+    if array.dtype.kind in "biuf":
+        return RawTable(names, array.T, len(array), form="array")
+    return RawTable(names, [_from_series(pd.Series(c)) for c in array.T], len(array), form="array")
+
+
+def from_pandas(frame: pd.DataFrame, form: str = "table") -> RawTable:
+    dtypes = set(frame.dtypes)
+    columns: Sequence[Column] | np.ndarray
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+    if plain and frame.size < 20_000_000 and (len(dtypes) == 1 or frame.shape[1] > 500):
+        columns = frame.to_numpy().T
+    else:
+        columns = [_from_series(column) for _, column in frame.items()]
+    coded = bool(frame.attrs.get("irtfit_coded"))
+    return RawTable(
+        frame.columns.tolist(), columns, len(frame), frame.index, form, already_coded=coded
+    )
+
+
+def _from_series(column: pd.Series) -> Column:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return column.to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Coded(
+            column.cat.codes.to_numpy(), column.cat.categories.tolist(), bool(column.cat.ordered)
+        )
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:  # Lists and the like cannot be responses, but may stand beside them.
+        codes, values = pd.factorize(column.astype(str))
+    return Coded(codes, values.tolist())
+
+
+def from_arrow(table: Any, form: str) -> RawTable:
+    require_within("cells", table.num_columns * table.num_rows)
+    return RawTable(
+        table.column_names, list(map(arrow_column, table.columns)), len(table), form=form
+    )
+
+
+def arrow_column(column: Any) -> Column:
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
+        return np.asarray(column.to_numpy())
+    if pa.types.is_nested(kind) or pa.types.is_null(kind):
+        return _from_series(pd.Series(column.to_pylist(), dtype=object))
+    if not pa.types.is_dictionary(kind):
+        column = column.dictionary_encode()
+    whole = column.combine_chunks()
+    indices = whole.indices.cast(pa.int32()).fill_null(-1) if whole.null_count else whole.indices
+    codes = indices.to_numpy().astype(np.int8 if len(whole.dictionary) < 128 else np.int32)
+    return Coded(codes, whole.dictionary.to_pylist(), whole.type.ordered)

@@ -1,0 +1,121 @@
+"""CSV and TSV. PyArrow parses; this module finds the separator and the header, and words errors."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from irtfit.data.limits import require_within
+from irtfit.data.options import ReadOptions
+from irtfit.data.raw import RawTable, arrow_column
+from irtfit.data.readers.header import Header, find_header, is_blank
+from irtfit.data.readers.text import read_utf8
+from irtfit.errors import InputError
+from irtfit.parallel import map_tasks, using
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_ROWS_TO_SNIFF = 40
+
+
+def read_delimited(path: Path, options: ReadOptions) -> RawTable:
+    content = read_utf8(path, options.encoding)
+    separator, width, rows = _sniff(content)
+    header = find_header([row for _, row in rows], width)
+    require_within("items", len(header.names) - 100)
+    skipped_lines = rows[header.first_data_row - 1][0] if header.first_data_row else 0
+    start = sum(len(line.encode()) for line in islice(_lines(content), skipped_lines))
+    form = f"text separated by {_SEPARATORS[separator]}"
+    if len(content) - start < 1000 and not content[start:].strip():
+        return RawTable(header.names, [], 0, form=form)
+    if len(content) > 500_000_000:
+        require_within("cells", content.count(b"\n") * width)
+    try:
+        table = _parse(content, start, separator, len(header.names), has_quotes=b'"' in content)
+    except pa.ArrowInvalid as error:
+        raise _ragged_row(content, separator, header) or InputError(
+            f"Cannot parse the file: {error}"
+        ) from None
+    del content
+    with using(-1):
+        columns = map_tasks(arrow_column, table.columns)
+    return RawTable(header.names, columns, len(table), form=form, notes=header.notes)
+
+
+def _lines(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+
+
+def _rows(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, after the number of the line on which it ends."""
+    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=separator != " ")
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except (csv.Error, UnicodeDecodeError) as error:
+        raise InputError(f"Line {reader.line_num:,} is not part of a table: {error}.") from None
+
+
+def _sniff(content: bytes) -> tuple[str, int, list[tuple[int, list[str]]]]:
+    """The separator that cuts the first rows most evenly, their usual width, and those rows."""
+    start = content[:100_000]
+    best: tuple[tuple[float, int], str, int, list[tuple[int, list[str]]]] | None = None
+    for separator in (s for s in _SEPARATORS if s == "," or s.encode() in start):
+        try:
+            rows = list(islice(_rows(content, separator), _ROWS_TO_SNIFF))
+        except InputError:
+            continue
+        widths = Counter(len(row) for _, row in rows if not all(map(is_blank, row)))
+        width = max(widths, key=lambda width: (widths[width] * (width > 1), width), default=1)
+        # Spaces also pad other separators, and decimal commas also stand between semicolons.
+        evenness = (
+            (width > 1)
+            * (widths[width] / max(widths.total(), 1))
+            * (0.1 if separator == " " else 1)
+        )
+        score = (evenness, separator == "," if width == 1 else separator in "\t;")
+        if best is None or score > best[0]:
+            best = score, separator, width, rows
+    if best is None:
+        raise InputError("The file does not start as a table does. Is a quotation mark left open?")
+    return best[1:]
+
+
+def _parse(content: bytes, start: int, separator: str, width: int, has_quotes: bool) -> Any:
+    names = [str(number) for number in range(width)]
+
+    def skip_if_blank(row: Any) -> str:
+        return "error" if row.text.strip(f' \t"{separator}\x1a') else "skip"
+
+    return arrow_csv.read_csv(
+        pa.BufferReader(pa.py_buffer(content).slice(start)),
+        arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 21, 4000 * width)),
+        arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=has_quotes, invalid_row_handler=skip_if_blank
+        ),
+        # Every cell stays text, so that an id such as 007 survives.
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+        ),
+    )
+
+
+def _ragged_row(content: bytes, separator: str, header: Header) -> InputError | None:
+    rows, width = islice(_rows(content, separator), header.first_data_row, None), len(header.names)
+    for line, row in rows:
+        if len(row) != width and not all(map(is_blank, row)):
+            cut_short = len(row) < width and next(rows, None) is None
+            cause = (
+                "The file may be cut short, or end with a note. Complete that line or remove it."
+                if cut_short
+                else "Give every row a cell for each column, and quote any text that holds the separator."
+            )
+            return InputError(
+                f"Line {line:,} has {len(row):,} cells, but the header has {width:,}. {cause}"
+            )
+    return None

@@ -1,0 +1,67 @@
+"""Finding the header among a table's first rows, for text files and spreadsheets alike."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from irtfit.data.scale import TRUTH_WORDS
+from irtfit.data.tokens import canonical
+from irtfit.errors import InputError, counted
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    first_data_row: int
+    notes: list[str]
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def find_header(rows: Sequence[Sequence[Any]], width: int) -> Header:
+    """Pass over title rows, which fill few of the table's `width` columns."""
+    filled = [sum(not is_blank(cell) for cell in row) for row in rows]
+    if not any(filled):
+        raise InputError("The file is empty.")
+    at = next(
+        at
+        for at, row in enumerate(rows)
+        if (len(row) >= width - 1 and filled[at] > 0.6 * max(filled) and _is_no_title(row, width))
+        or filled[at] == max(filled)
+    )
+    titles = sum(map(bool, filled[:at]))
+    if any(_holds_responses(row) for row in rows[: at + 1]):
+        at = next(at for at, row in enumerate(rows) if _holds_responses(row))
+        names = [f"Item_{number}" for number in range(1, width + 1)]
+        return Header(names, at, ["no header, so the items are numbered"])
+    names = [_label(cell) for cell in rows[at]]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    if len(names) == width - 1:
+        # R's write.table gives row names no header. Other programs end each row with a separator.
+        ends_blank = all(is_blank(row[-1]) for row in rows[at + 1 :] if len(row) == width)
+        numbered = len({row[0] for row in rows[at + 1 :] if row}) == sum(map(bool, rows[at + 1 :]))
+        names = (
+            ["", *names] if numbered and not ends_blank else [*names, ""] if ends_blank else names
+        )
+    return Header(names, at + 1, [f"{counted(titles, 'title row')} skipped"] if titles else [])
+
+
+def _is_no_title(row: Sequence[Any], width: int) -> bool:
+    return width < 3 or sum(not is_blank(cell) for cell in row) > 1
+
+
+def _label(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return "" if cell is None else str(cell).strip()
+
+
+def _holds_responses(row: Sequence[Any]) -> bool:
+    """Whether a row is mostly short codes that recur, which names never do."""
+    values = [value for value in map(canonical, row[:200]) if value is not None]
+    codes = Counter(v for v in values if not isinstance(v, str) or len(v) == 1 or v in TRUTH_WORDS)
+    return codes.total() > max(len(values) / 2, 1) and len(codes) <= 0.8 * codes.total()

@@ -1,0 +1,203 @@
+"""`Responses`: a user's data, read and checked."""
+
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.data.audit import Audit, Reading, audit
+from irtfit.data.codebook import Codebook
+from irtfit.data.coding import code
+from irtfit.data.keys import take_key
+from irtfit.data.long import is_long, read_long
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.data.options import ReadOptions
+from irtfit.data.raw import Coded, RawTable, from_memory
+from irtfit.data.readers import read_file
+from irtfit.data.wide import read_wide
+from irtfit.display import Block, Displayed
+from irtfit.errors import InputError
+from irtfit.files import PathLike
+
+
+class Responses(Displayed):
+    """Persons' responses to items, from a table, an array or a path. The options are `read`'s."""
+
+    matrix: ResponseMatrix
+    codebook: Codebook
+    choices: ResponseMatrix | None = None
+    """The raw options behind keyed responses, as positions in `codebook.options`."""
+    path: Path | None = None
+
+    def __init__(
+        self,
+        source: Any,
+        items: Any = None,
+        person: Hashable | None = None,
+        weight: Any = None,
+        key: Any = None,
+        missing: Any = None,
+        sheet: str | int | None = None,
+        **more: Any,
+    ) -> None:
+        given = {"items": items, "person": person, "weight": weight, "key": key, "missing": missing}
+        options = ReadOptions.given({**given, "sheet": sheet, **more})
+        if isinstance(source, Responses):
+            source = source.to_frame()
+        with naming_file(source):
+            self._build(load_raw(source, options), options)
+        if isinstance(source, str | os.PathLike):
+            self.path = Path(source).resolve()
+
+    @classmethod
+    def from_raw(cls, raw: RawTable, options: ReadOptions) -> "Responses":
+        responses = cls.__new__(cls)
+        responses._build(raw, options)
+        return responses
+
+    @classmethod
+    def from_matrix(
+        cls, matrix: ResponseMatrix, codebook: Codebook, persons: pd.Index | None, layout: str
+    ) -> "Responses":
+        responses = cls.__new__(cls)
+        responses.matrix, responses.codebook = matrix, codebook
+        responses._persons, responses._reading = persons, Reading(layout, {}, [])
+        return responses
+
+    def recoded(self, matrix: ResponseMatrix, codebook: Codebook) -> "Responses":
+        """The same persons on another codebook."""
+        responses = Responses.from_matrix(matrix, codebook, self._persons, "")
+        responses._reading = self._reading
+        return responses
+
+    def _build(self, raw: RawTable, options: ReadOptions) -> None:
+        if raw.n_rows == 0:
+            raise InputError("There is a header but no rows of responses below it.")
+        raw, key = take_key(raw, options)
+        if options.categories is None and (order := _declared_order(raw, options)):
+            options = replace(options, categories=order)
+        table = read_long(raw, options) if is_long(raw, options) else read_wide(raw, options)
+        coding = code(table.tally, options, key)
+        self.codebook = coding.codebook
+        self.matrix = table.to_matrix(coding.level_of, len(coding.codebook.values))
+        if coding.option_of is not None:
+            self.choices = table.to_matrix(coding.option_of, len(coding.codebook.options))
+        self._persons = table.persons
+        layout = "; ".join([raw.form, *raw.notes, table.description, *table.notes])
+        self._reading = Reading(layout, table.set_aside, coding.recodings)
+
+    @cached_property
+    def persons(self) -> pd.Index:
+        """The user's ids, or row numbers from 0."""
+        if self._persons is None:
+            return pd.RangeIndex(self.matrix.n_persons, name="person")
+        return self._persons
+
+    @property
+    def items(self) -> pd.Index:
+        return self.codebook.index
+
+    @property
+    def weights(self) -> pd.Series | None:
+        weights = self.matrix.weights
+        return None if weights is None else pd.Series(weights, self.persons, name="weight")
+
+    @cached_property
+    def audit(self) -> Audit:
+        return audit(
+            self.matrix, self.codebook, self._reading, int(self.persons.duplicated().sum())
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """Persons x items, scored and reversed, with NaN for no response. Binary tests hold 0 and 1."""
+        points = self.codebook.points[self.matrix.answers % self.matrix.n_levels]
+        frame = self.frame_of(self.matrix.spread(points, np.nan))
+        frame.attrs["irtfit_coded"] = True
+        return frame
+
+    def frame_of(self, table: np.ndarray) -> pd.DataFrame:
+        """A persons x items array, labelled."""
+        return pd.DataFrame(table, self.persons, self.items.rename(None), copy=False)
+
+    def __len__(self) -> int:
+        return self.matrix.n_persons
+
+    def blocks(self) -> list[Block]:
+        return [self.audit.summary()]
+
+
+def read(
+    path: PathLike,
+    items: str | Sequence[Hashable] | None = None,
+    person: Hashable | None = None,
+    weight: Any = None,
+    key: PathLike | Mapping[Any, Any] | Sequence[Any] | None = None,
+    missing: Any = None,
+    sheet: str | int | None = None,
+    **more: Any,
+) -> Responses:
+    """Read a file of responses. `data.audit` says what was understood.
+
+    Args:
+        path: The file.
+        items: The item columns, as a list of names or a glob such as `"N*"`. By default, every
+            column that is not clearly an id, a weight or background.
+        person: The column of person ids.
+        weight: The column of sampling weights, or the weights themselves.
+        key: The correct options: a file, a mapping from items, a list or string in the items'
+            order, or `"first-row"`.
+        missing: A value, or a list of them, that means no response.
+        sheet: A workbook's sheet, by name or by position from 0.
+        **more: `categories` (the valid responses, from low to high), `reverse` (items to
+            reverse), `omitted` (`"missing"` or `"wrong"`), `count` (the column that says how many
+            persons gave each pattern), `layout` (`"wide"` or `"long"`), `item` and `response` (the
+            columns of long form), `repeats` (`"first"` or `"last"`), `columns` (the fields of a
+            fixed-width file) and `encoding`.
+    """
+    return Responses(path, items, person, weight, key, missing, sheet, **more)
+
+
+def as_responses(data: Any) -> Responses:
+    return data if isinstance(data, Responses) else Responses(data)
+
+
+def load_raw(source: Any, options: ReadOptions) -> RawTable:
+    return (
+        read_file(Path(source), options)
+        if isinstance(source, str | os.PathLike)
+        else from_memory(source)
+    )
+
+
+@contextmanager
+def naming_file(source: Any) -> Iterator[None]:
+    """Put the file's name before any message about its content."""
+    try:
+        yield
+    except InputError as error:
+        if not isinstance(source, str | os.PathLike) or str(Path(source)) in str(error):
+            raise
+        raise InputError(f"{Path(source)}: {error}") from None
+
+
+def _declared_order(raw: RawTable, options: ReadOptions) -> Sequence[Any]:
+    """The order that most columns of ordered text categories share."""
+    if isinstance(raw.columns, np.ndarray):
+        return ()
+    orders = [
+        tuple(column.values)
+        for column in raw.columns
+        if isinstance(column, Coded)
+        and column.ordered
+        and all(isinstance(v, str) for v in column.values)
+    ]
+    chosen = len(raw.names) if options.items is None else len(orders)
+    if not orders or (len(orders) < chosen / 2 and not is_long(raw, options)):
+        return ()
+    return max(set(orders), key=lambda order: (orders.count(order), len(order), order))

@@ -1,0 +1,1 @@
+"""Marginal maximum likelihood on tables of cells x nodes. Nothing here knows about families."""

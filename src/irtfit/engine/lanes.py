@@ -1,0 +1,118 @@
+"""Sixteen floats as one value, for the kernels.
+
+A grid has only a few dozen nodes, so the set-up and remainder of an automatically vectorised loop
+cost as much as its work. With this type a product stays in registers, and the kernels run about
+twice as fast. LLVM maps it onto whatever vector instructions the processor has.
+
+Numba's cache does not notice changes to this file: after editing it, touch `kernels.py`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+WIDTH = 16
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_LANE = ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+def _is_flat_floats(array: Any) -> bool:
+    return bool(array.dtype == types.float64 and array.layout == "C")
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """The lanes that start at `array.flat[offset]`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return (_lanes(array, types.intp), build) if _is_flat_floats(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write lanes from `array.flat[offset]` on."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+
+    return (types.void(array, types.intp, _lanes), build) if _is_flat_floats(array) else None
+
+
+@intrinsic
+def fill(_: Any, number: Any) -> Any:
+    """The same number in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], _LANE(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_LANE, WIDTH)(None))
+
+    return _lanes(types.float64), build
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes, added in halves."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, size = arguments[0], WIDTH
+        while size := size // 2:
+            masks = (ir.VectorType(_LANE, size)(list(range(at, at + size))) for at in (0, size))
+            vector = builder.fadd(*[builder.shuffle_vector(vector, vector, mask) for mask in masks])
+        return builder.extract_element(vector, _LANE(0))
+
+    return types.float64(_lanes), build
+
+
+@intrinsic
+def where_below(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then if value < limit else otherwise`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), build
+
+
+def _teach(instruction: str, *operators: Callable[..., Any]) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments)
+
+        return _lanes(_lanes, _lanes), build
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the annotations.
+        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+
+    for symbol in operators:
+        overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+_teach("fadd", operator.add, operator.iadd)
+_teach("fmul", operator.mul, operator.imul)
+_teach("fdiv", operator.truediv)

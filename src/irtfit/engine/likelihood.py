@@ -1,0 +1,79 @@
+"""The marginal log-likelihood, with its gradient, on a given grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.engine import kernels
+from irtfit.engine.grid import Grid
+from irtfit.engine.patterns import Patterns
+from irtfit.models.layout import Layout
+from irtfit.models.unknowns import Unknowns
+from irtfit.parallel import stop_if_cancelled
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The responses that a model is fitted to, with each answer's cell (negative to skip it)."""
+
+    matrix: ResponseMatrix
+    layout: Layout
+    cell_of_answer: Ints
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        return Patterns.encode(self.matrix, self.layout, self.cell_of_answer)
+
+    @cached_property
+    def cell_counts(self) -> Floats:
+        used = self.cell_of_answer >= 0
+        counts = self.matrix.counts.ravel()[used]
+        return np.bincount(self.cell_of_answer[used], counts, self.layout.n_cells).astype(float)
+
+    @cached_property
+    def exposure(self) -> Floats | float:
+        """Each item's chance of being among the responses of a person with the most."""
+        longest = int(self.matrix.lengths.max())
+        if longest == self.matrix.n_items:
+            return 1.0
+        answered = np.bincount(self.layout.item_of_cell, self.cell_counts)
+        return np.minimum(answered * (longest / answered.sum()), 1.0)
+
+
+@dataclass(frozen=True)
+class Point:
+    """The objective at `x`."""
+
+    x: Floats
+    value: float
+    gradient: Floats
+    information: Floats
+    """Rows x columns x columns: each row's own information, were the abilities known."""
+    logliks: Floats
+    """Each pattern's log-likelihood."""
+
+
+def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, x: Floats) -> Point:
+    """One pass over the data. By Fisher's identity the expected counts give the exact gradient."""
+    stop_if_cancelled()
+    layout, table = unknowns.layout, unknowns.standard_table(x)
+    eta = layout.eta(table, grid.nodes)
+    probabilities = layout.probabilities(table, eta)
+    logliks, counts = patterns.expected_counts(probabilities, grid.weights)
+
+    gradient = np.zeros(table.shape)
+    information = np.zeros((*table.shape, layout.width))
+    for group, scores in zip(layout.groups, layout.scores(table, eta, probabilities), strict=True):
+        own_gradient, own_information = gradient[group.items], information[group.items]
+        scratch = np.empty((2 * layout.width, group.categories * len(grid.weights)))
+        kernels.item_derivatives(
+            counts[group.cells], probabilities[group.cells], scores, grid.nodes, scratch,
+            own_gradient, own_information,
+        )  # fmt: skip
+        if len(layout.groups) > 1:  # Picking scattered rows made copies.
+            gradient[group.items], information[group.items] = own_gradient, own_information
+    gradient, information = unknowns.chain(x, gradient, information)
+    return Point(x, float(patterns.weights @ logliks), gradient, information, logliks)

@@ -1,0 +1,206 @@
+"""Climbing to the maximum: L-BFGS within bounds, in whitened coordinates.
+
+Each row of `x` is whitened by its complete-data information at the present point. There the Hessian
+is the identity less the share of information that the unknown abilities take away. That changes
+slowly even while a slope runs away or a guessing parameter slides along a curved ridge, so the
+remembered steps stay useful. It takes about a third of the passes that raw coordinates do.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
+
+import numpy as np
+
+from irtfit.arrays import Floats
+from irtfit.engine import direction
+from irtfit.engine.bounds import Bounds
+from irtfit.engine.likelihood import Point
+from irtfit.models.unknowns import Unknowns
+
+MOST_PASSES = 2000
+_MEMORY = 30
+
+
+class Stop(StrEnum):
+    """Why a climb ended."""
+
+    GRADIENT = "the gradient vanished"
+    STALLED = "no step improved the likelihood"
+    PASSES = "the limit on passes over the data was reached"
+    OUTGROWN = "the slopes outgrew the grid"
+
+
+class _Metric:
+    """Whitening by each row's Cholesky root."""
+
+    def __init__(self, roots: Floats, free: Floats) -> None:
+        self.roots, self._free = roots, free
+
+    def of_gradient(self, gradient: Floats) -> Floats:
+        white = np.empty(gradient.shape)
+        direction.whiten(self.roots, gradient, self._free, white)
+        return white
+
+    def of_steps(self, steps: Floats) -> Floats:
+        """One table or a stack of them, whitened and flattened."""
+        return np.einsum("...ri,rij->...rj", steps, self.roots).reshape(-1, self._free.size)
+
+    def raw_step(self, white: Floats) -> Floats:
+        step = np.empty(white.shape)
+        direction.unwhiten(self.roots, white, step)
+        return step
+
+
+class Climber:
+    """A search that keeps what it has learned about curvature from one grid to the next."""
+
+    def __init__(self, unknowns: Unknowns, persons: float) -> None:
+        self.unknowns = unknowns
+        self.passes = 0
+        self.gradient_length = np.inf
+        """Squared and in standard errors: twice the gain that one more Newton step would bring."""
+        self._move_scale = persons**-0.5
+        self._free = unknowns.free.astype(float)
+        self._zeros = np.zeros(self._free.shape)
+        self._steps, self._changes = np.empty((2, _MEMORY, self._free.size))
+        self._scratch = np.empty((2 * _MEMORY + 2, self._free.size))
+        self._shares = np.empty((_MEMORY, 2))
+        self._remembered = 0
+
+    def climb(
+        self,
+        objective: Callable[[Floats], Point],
+        x: Floats,
+        bounds: Bounds,
+        tolerance: float,
+        outgrown: Callable[[Floats], bool],
+    ) -> tuple[Point, Stop]:
+        def visit(x: Floats) -> Point:
+            self.passes += 1
+            return objective(x)
+
+        point = visit(x)
+        metric = self._metric(point, bounds)
+        while self.passes < MOST_PASSES:
+            step, rise = self._direction(point, metric, bounds)
+            if self.gradient_length < tolerance and rise < tolerance:
+                return point, Stop.GRADIENT
+            better = self._line_search(visit, point, step, metric, bounds)
+            if better is None:
+                if self._remembered == 0:
+                    return point, Stop.STALLED
+                self._remembered = 0
+                continue
+            new_metric = self._metric(better, bounds)
+            self._remember(
+                point, better, _Metric((metric.roots + new_metric.roots) / 2, self._free)
+            )
+            point, metric = better, new_metric
+            if outgrown(point.x):
+                return point, Stop.OUTGROWN
+        return point, Stop.PASSES
+
+    def _metric(self, point: Point, bounds: Bounds) -> _Metric:
+        # The damping keeps each row's step within reach, and vanishes with the gradient.
+        damping = np.abs(point.gradient) / bounds.reach(point.x)
+        if (sides := bounds.at_limits(point.x)) is not None:
+            damping *= sides * point.gradient <= 0
+        if (steep := bounds.at_slope_bound(point.x)) is not None:
+            damping *= steep[0] == 0
+        roots = np.zeros(point.information.shape)
+        direction.factorise(point.information, damping, self._free, roots)
+        return _Metric(roots, self._free)
+
+    def _remember(self, old: Point, new: Point, metric: _Metric) -> None:
+        step = metric.of_steps(new.x - old.x)[0]
+        change = metric.of_gradient(old.gradient - new.gradient).ravel()
+        if step @ change > 0:
+            slot = self._remembered % _MEMORY
+            self._steps[slot], self._changes[slot] = step, change
+            self._remembered += 1
+
+    def _direction(self, point: Point, metric: _Metric, bounds: Bounds) -> tuple[Floats, float]:
+        """The whitened step, holding the bounds that the gradient presses on, and its promised rise."""
+        gradient = metric.of_gradient(point.gradient)
+        flat = gradient.ravel()
+        # Rotating the factors changes only the grid's error, which the search must not chase.
+        turns = self._turns(point.x, metric) if self.unknowns.rotatable else None
+        if turns is not None:
+            flat -= turns @ (flat @ turns)
+
+        # An entry with limits is last in its row, so holding it holds only its own whitened entry.
+        movable, normals = self._free, self._zeros
+        if (sides := bounds.at_limits(point.x)) is not None:
+            movable = movable * (sides * gradient <= 0)
+        if (steep := bounds.at_slope_bound(point.x)) is not None:
+            normals = metric.of_gradient(steep[0]) * movable
+            is_pressed = (normals * gradient).sum(axis=1, keepdims=True) > 0
+            normals *= is_pressed / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
+
+        moves = metric.of_steps(self.unknowns.frame_moves(point.x)) * self._move_scale
+        kept, step = min(self._remembered, _MEMORY), np.empty(len(flat))
+        self.gradient_length = direction.ascent_direction(
+            flat, moves, movable, normals, self._steps[:kept], self._changes[:kept],
+            self._remembered - 1, self._scratch, self._shares, step,
+        )  # fmt: skip
+        if turns is not None:
+            step -= turns @ (step @ turns)
+        return step.reshape(gradient.shape), float(step @ flat)
+
+    def _turns(self, x: Floats, metric: _Metric) -> Floats:
+        """Orthonormal columns that span the whitened rotations."""
+        turns = metric.of_steps(self.unknowns.rotations(x))
+        sizes, axes = np.linalg.eigh(turns @ turns.T)
+        return np.asarray(turns.T @ axes / np.sqrt(np.maximum(sizes, 1e-6)))
+
+    def _land(self, x: Floats, step: Floats, metric: _Metric, bounds: Bounds) -> Floats:
+        """Where a whitened step ends. At a bound, the rest of the row adapts to being stopped."""
+        target, movable = x + metric.raw_step(step), self._free
+        if (sides := bounds.at_limits(target)) is not None:
+            stopped, limit = sides != 0, bounds.within_limits(target)
+            step = np.where(stopped, (limit - x) * np.einsum("rii->ri", metric.roots), step)
+            target, movable = (
+                np.where(stopped, limit, x + metric.raw_step(step)),
+                movable * ~stopped,
+            )
+        if (steep := bounds.at_slope_bound(target)) is not None:
+            normals = metric.of_gradient(steep[0]) * movable
+            sizes = (normals * normals).sum(axis=1, keepdims=True) + 1e-300
+            target = bounds.within_slope_bound(target - metric.raw_step(normals / sizes * steep[1]))
+        return target if sides is None else bounds.within_limits(target)
+
+    def _line_search(
+        self,
+        visit: Callable[[Floats], Point],
+        start: Point,
+        step: Floats,
+        metric: _Metric,
+        bounds: Bounds,
+    ) -> Point | None:
+        longest = 1 / (np.abs(metric.raw_step(step)) / bounds.reach(start.x)).max()
+        length = first_length = min(1.0, longest)
+        rounding = 1e-14 * abs(start.value)
+        best: Point | None = None
+        for _ in range(30):
+            x = self._land(start.x, length * step, metric, bounds)
+            promised = float(np.vdot(start.gradient, x - start.x))
+            if promised <= 0 or not self.unknowns.layout.admits(x[: self.unknowns.mean_row]):
+                if best is not None:
+                    break
+                longest = length = length / 2
+                continue
+            trial = visit(x)
+            gain = trial.value - start.value
+            if best is not None and not trial.value > best.value:
+                break
+            if gain >= 1e-4 * promised - rounding:
+                if length < 0.3 * first_length:  # What was remembered has misled.
+                    self._remembered = 0
+                if length >= longest or np.vdot(trial.gradient, x - start.x) < 0.9 * promised:
+                    return trial
+                best, length = trial, min(4 * length, longest)
+            elif promised < rounding:
+                break
+            else:  # The top of the parabola through what is known.
+                longest = length = length * max(0.1, 0.5 * promised / (promised - gain))
+        return best

@@ -1,0 +1,199 @@
+"""Priors on item parameters, as a penalty on the likelihood.
+
+A learned prior is normal. Its centre is the mean of the items' estimates, and its spread comes from
+MacKay's evidence approximation, which allows for the noise in each estimate.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats
+from irtfit.engine.likelihood import Point
+from irtfit.errors import InputError
+from irtfit.models.priors import Prior, parse_prior
+from irtfit.models.unknowns import Unknowns
+
+_USUAL_SPREAD = {"slope": 0.5, "intercept": 1.5, "guessing": 0.08}
+_USUAL_SPREAD_WEIGHT = 2.0
+"""The usual spread counts as this many items, so that a short test cannot learn a spread of 0."""
+_SETTLED = 0.02
+
+
+@dataclass
+class _Learned:
+    """A normal prior on one number an item: a slope, the mean intercept, or the guessing."""
+
+    kind: str
+    rows: Flags
+    weights: Floats
+    """Rows x columns. An item's number is its row of `x` times these."""
+    spread: float
+
+    def values(self, x: Floats) -> Floats:
+        return np.asarray((x[self.rows] * self.weights).sum(axis=1))
+
+
+class _Frame:
+    """The origin and unit of a reference table, to which others can be linked."""
+
+    def __init__(self, unknowns: Unknowns, reference: Floats) -> None:
+        layout = unknowns.layout
+        self._items, self._factors = layout.n_items, layout.factors
+        self._is_intercept = layout.is_intercept
+        self._averaging = layout.is_intercept / (layout.categories[:, None] - 1)
+        self._reference = reference[: self._items]
+        # Fixed parameters set the scale themselves, and then nothing is linked.
+        self._slopes = self._reference[:, : self._factors] * unknowns.floats_freely
+        self._pooling = (
+            np.ones((self._factors,) * 2) if unknowns.rotatable else np.eye(self._factors)
+        )
+
+    def link(self, x: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """`x` on the reference's scale, and the chain rule that takes a gradient back to `x`."""
+        items, factors, reference = self._items, self._factors, self._slopes
+        if not reference.any():
+            return x, lambda gradient: gradient
+        slopes = x[:items, :factors]
+        overlap = self._pooling @ (reference * slopes).sum(axis=0)
+        stretch = self._pooling @ (reference * reference).sum(axis=0) / overlap
+        to_shift = np.linalg.solve(reference.T @ slopes + 1e-9 * np.eye(factors), reference.T)
+        shift = to_shift @ ((self._reference - x[:items]) * self._averaging).sum(axis=1)
+        linked = x.copy()
+        linked[:items] += self._is_intercept * (slopes @ shift)[:, None]
+        linked[:items, :factors] *= stretch
+
+        def chain(gradient: Floats) -> Floats:
+            table = gradient[:items]
+            by_intercept = (table * self._is_intercept).sum(axis=1)
+            through_shift = to_shift.T @ (slopes.T @ by_intercept)
+            table -= self._averaging * through_shift[:, None]
+            by_slope = table[:, :factors]
+            by_slope -= reference * (self._pooling @ (by_slope * slopes).sum(axis=0) / overlap)
+            by_slope *= stretch
+            by_slope += np.outer(by_intercept - through_shift, shift)
+            return gradient
+
+        return linked, chain
+
+
+class Penalty:
+    def __init__(self, priors: str | Mapping[str, str], unknowns: Unknowns, persons: float) -> None:
+        layout = unknowns.layout
+        self._persons = persons
+        texts = dict.fromkeys(layout.kinds, priors) if isinstance(priors, str) else priors
+        self.given: dict[str, tuple[Flags, Prior]] = {}
+        self._learned: list[_Learned] = []
+        for kind in (kind for kind in layout.kinds if kind in texts):
+            entries = np.zeros_like(unknowns.free)
+            entries[: layout.n_items] = layout.kinds[kind]
+            if kind == "guessing" and unknowns.shared is not None:
+                entries[-1, 0] = True
+            entries &= unknowns.free
+            if texts[kind] == "learned":
+                self._add_learned(kind, entries, layout.factors)
+            elif entries.any():
+                self.given[kind] = entries, parse_prior(kind, texts[kind])
+
+        lower = unknowns.lower.copy()
+        for kind, (entries, prior) in self.given.items():
+            if kind == "slope" and unknowns.rotatable and (prior.first or prior.needs_positive):
+                raise InputError(
+                    "Exploratory factors have no fixed directions, so a prior on their slopes "
+                    "must be 'learned' or normal with a mean of 0."
+                )
+            if prior.needs_positive:
+                lower[entries] = 1e-4
+        self.unknowns = replace(unknowns, lower=lower)
+        """With the bounds that keep each prior's density above zero."""
+        self._frame: _Frame
+
+    def _add_learned(self, kind: str, entries: Flags, factors: int) -> None:
+        columns = np.arange(entries.shape[1])
+        parts = [entries & (columns == k) for k in range(factors)] if kind == "slope" else [entries]
+        for part in parts:
+            if (rows := part.any(axis=1)).sum() > 1:
+                weights = part[rows] / part[rows].sum(axis=1, keepdims=True)
+                self._learned.append(_Learned(kind, rows, weights, _USUAL_SPREAD[kind]))
+
+    def hold_frame(self, x: Floats) -> None:
+        """Make the learned priors judge every later table as if it were on the scale of `x`.
+
+        They then say nothing about the trait's origin and unit. With more items than persons they
+        would otherwise shrink every slope and inflate the trait.
+        """
+        self._frame = _Frame(self.unknowns, x)
+
+    def add_to(self, point: Point) -> Point:
+        """The point with the log-prior added. Its arrays are changed in place."""
+        value, gradient, information = point.value, point.gradient, point.information
+        if self._learned:
+            linked, chain = self._frame.link(point.x)
+            pull = np.zeros(gradient.shape)
+            for prior in self._learned:
+                values, weights = prior.values(linked), prior.weights / prior.spread
+                gaps = (values - values.mean()) / prior.spread
+                value -= 0.5 * float(gaps @ gaps)
+                pull[prior.rows] -= gaps[:, None] * weights
+                information[prior.rows] += weights[:, :, None] * weights[:, None]
+            gradient += chain(pull)
+        for entries, given in self.given.values():
+            densities, slopes, curvatures = given.log_density(point.x[entries])
+            value += float(densities.sum())
+            gradient[entries] += slopes
+            rows, columns = np.nonzero(entries)
+            information[rows, columns, columns] += curvatures
+        return replace(point, value=value)
+
+    def learn(self, point: Point) -> bool:
+        """Update the spreads from a penalised maximum. Returns whether they have settled."""
+        if not self._learned:
+            return True
+        variances = self._variances(point)
+        settled = True
+        for kind in dict.fromkeys(prior.kind for prior in self._learned):
+            priors = [prior for prior in self._learned if prior.kind == kind]
+            # Rotatable factors have no identity, so their slopes share one spread.
+            for sharing in [priors] if self.unknowns.rotatable else [[prior] for prior in priors]:
+                squares = _USUAL_SPREAD_WEIGHT * _USUAL_SPREAD[kind] ** 2
+                determined = _USUAL_SPREAD_WEIGHT
+                for prior in sharing:
+                    noise = np.einsum(
+                        "jv,jvw,jw->j", prior.weights, variances[prior.rows], prior.weights
+                    )
+                    squares += len(noise) * prior.values(point.x).var()
+                    determined += (len(noise) - 1) * (1 - noise / prior.spread**2).mean()
+                spread = float(np.sqrt(squares / determined))
+                settled &= abs(spread / sharing[0].spread - 1) < _SETTLED
+                for prior in sharing:
+                    prior.spread = spread
+        return settled
+
+    def _variances(self, point: Point) -> Floats:
+        """Each row's posterior covariance, roughly allowing for the abilities being unknown."""
+        from_priors = self.add_to(replace(
+            point, gradient=np.zeros_like(point.gradient), information=np.zeros_like(point.information)
+        )).information  # fmt: skip
+        from_data = point.information - from_priors
+        layout = self.unknowns.layout
+        slopes = self.unknowns.standard_table(point.x)[:, : layout.factors]
+        by_eta = np.einsum(
+            "jv,jvw,jw->j", layout.is_intercept, from_data[: layout.n_items], layout.is_intercept
+        )
+        test_information = by_eta @ (slopes**2).mean(axis=1) / self._persons
+        free = self.unknowns.free[:, :, None] & self.unknowns.free[:, None]
+        precision = from_data * test_information / (1 + test_information) + from_priors
+        identity = np.eye(layout.width)
+        return np.linalg.inv(np.where(free, precision + 1e-9 * identity, identity))
+
+    def describe(self, x: Floats) -> dict[str, str]:
+        """Each prior as it was used, by the name of its parameter."""
+        described = {kind: str(prior) for kind, (_, prior) in self.given.items()}
+        several = self.unknowns.layout.factors > 1
+        for prior in self._learned:
+            name = prior.kind
+            if several and name == "slope":
+                name += f"_{prior.weights[0].argmax() + 1}"
+            described[name] = f"normal({prior.values(x).mean():.3g}, {prior.spread:.3g}), learned"
+        return described

@@ -1,0 +1,55 @@
+"""The error and the warning that users see, and help with wording them."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from types import FrameType
+
+
+class InputError(ValueError):
+    """A fault in the user's data or options. The message gives the place and the remedy."""
+
+
+class FitWarning(UserWarning):
+    """A result needs attention. The result records the same fact in its `warnings`."""
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Raise each message as a `FitWarning` that points at the user's own line."""
+    for message in messages:
+        frame: FrameType | None = sys._getframe()
+        level = 1
+        while frame is not None and frame.f_globals.get("__package__", "") is not None:
+            if not frame.f_globals.get("__package__", "").startswith("irtfit"):
+                break
+            frame, level = frame.f_back, level + 1
+        warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def listing(things: Iterable[object], most: int = 6) -> str:
+    """'a, b and c', or 'a, b, c and 12 more' where there are too many to read."""
+    remaining = iter(things)
+    words = [str(thing) for thing in islice(remaining, most)]
+    if left_out := sum(1 for _ in remaining):
+        words.append(f"{left_out:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """'1 item' or '1,200 items'."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def did_you_mean(word: object, choices: Iterable[object]) -> str:
+    """A sentence that names the nearest choice, or nothing where none is near."""
+    by_folded = {str(choice).casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[near[0]]}'?" if near else ""
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    """Refuse an option that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""`Model` and `Fit`: estimating, scoring, predicting, saving and loading."""

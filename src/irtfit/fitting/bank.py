@@ -1,0 +1,151 @@
+"""A calibration from item parameters that the user gives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.arrays import Floats
+from irtfit.data.codebook import Codebook
+from irtfit.data.options import ReadOptions
+from irtfit.errors import InputError, listing
+from irtfit.fitting.calibration import Calibration
+from irtfit.models.families import family_for
+from irtfit.models.layout import Layout
+from irtfit.models.parameters import Parameters
+from irtfit.models.spec import MAX_FACTORS, family_name
+
+
+def from_bank(
+    slopes: Any,
+    intercepts: Any,
+    guessing: Any,
+    mean: Any,
+    covariance: Any,
+    family: str | Sequence[str] | None,
+    items: Sequence[Any] | None,
+    categories: Sequence[Any] | None,
+) -> Calibration:
+    """See `Model`."""
+    steps = _rows(intercepts, "intercepts")
+    n_items = len(steps)
+    names = _names(items, n_items, intercepts, slopes)
+    slope_table = _for_each_item(slopes, n_items, "slopes")
+    floors = np.nan_to_num(
+        _for_each_item(0.0 if guessing is None else guessing, n_items, "guessing")[:, 0]
+    )
+    sizes = np.isfinite(steps).sum(axis=1) + 1
+    factors = slope_table.shape[1]
+    if factors > MAX_FACTORS:
+        raise InputError(
+            f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors."
+        )
+    families = _families(family, sizes, floors)
+    is_padded = np.arange(steps.shape[1]) >= sizes[:, None] - 1
+    faults = {
+        "have slopes that are not finite": ~np.isfinite(slope_table).all(axis=1),
+        "lack a finite intercept": (sizes < 2) | (np.isnan(steps) != is_padded).any(axis=1),
+        "have guessing outside [0, 1)": (floors < 0) | (floors >= 1),
+        "have guessing, which only 3pl allows": (floors > 0) & (np.array(families) != "3pl"),
+        "have several intercepts, so they need family 'grm' or 'gpcm'": np.array(
+            [
+                size > 2 and not family_for(name, size).polytomous
+                for name, size in zip(families, sizes, strict=True)
+            ]
+        ),
+        "are graded, so their intercepts must fall": (np.diff(steps) >= 0).any(axis=1)
+        & (np.array(families) == "grm"),
+    }
+    for fault, is_faulty in faults.items():
+        if is_faulty.any():
+            raise InputError(
+                f"These items {fault}: {listing(names[item] for item in np.flatnonzero(is_faulty))}."
+            )
+
+    layout = Layout(families, sizes, factors)
+    table = np.zeros((n_items, layout.width))
+    table[:, :factors], table[layout.is_intercept] = slope_table, steps[~is_padded]
+    if "guessing" in layout.kinds:
+        table[layout.kinds["guessing"]] = floors[layout.kinds["guessing"].any(axis=1)]
+    values = ReadOptions(categories=categories).category_values or tuple(range(sizes.max()))
+    if len(values) != sizes.max():
+        raise InputError(
+            f"categories has {len(values)} values, but the items have up to {sizes.max()}."
+        )
+    counts = (np.arange(len(values)) < sizes[:, None]).astype(np.int64)
+    parameters = Parameters(layout, table, *_trait(mean, covariance, factors))
+    return Calibration(Codebook(names, values), counts, parameters)
+
+
+def _rows(numbers: Any, what: str) -> Floats:
+    """A row an item, with short rows padded by NaN."""
+    try:
+        if isinstance(numbers, list | tuple):
+            return pd.DataFrame([np.atleast_1d(row) for row in numbers]).to_numpy(dtype=float)
+        table = np.atleast_1d(np.asarray(numbers, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{what} must be numbers: one for each item, or a row for each item."
+        ) from None
+    if table.ndim > 2 or table.size == 0:
+        raise InputError(f"{what} must have one number, or one row, for each item.")
+    return table.reshape(len(table), -1)
+
+
+def _for_each_item(numbers: Any, n_items: int, what: str) -> Floats:
+    table = _rows(numbers, what)
+    if np.isscalar(numbers):
+        return np.repeat(table, n_items, axis=0)
+    if len(table) != n_items or n_items == 0:
+        raise InputError(
+            f"{what} has {len(table)} rows, but intercepts has {n_items}. Give one for each item."
+        )
+    return table
+
+
+def _names(items: Sequence[Any] | None, n_items: int, *tables: Any) -> tuple[Any, ...]:
+    labels = [
+        t.index
+        for t in tables
+        if isinstance(t, pd.Series | pd.DataFrame) and t.index.dtype.kind != "i"
+    ]
+    if any(not index.equals(labels[0]) for index in labels):
+        raise InputError("slopes and intercepts must list the same items in the same order.")
+    given = labels[0] if items is None and labels else items
+    names = (
+        tuple(f"Item_{n}" for n in range(1, n_items + 1))
+        if given is None
+        else tuple(pd.Index(given).tolist())
+    )
+    if len(set(map(str, names))) != n_items or len(names) != n_items:
+        raise InputError(f"items must give {n_items} different names, one for each item.")
+    return names
+
+
+def _families(family: str | Sequence[str] | None, sizes: np.ndarray, floors: Floats) -> list[str]:
+    if family is None:
+        return ["3pl" if floors.any() and size == 2 else "2pl" for size in sizes]
+    families = [family] * len(sizes) if isinstance(family, str) else list(family)
+    if len(families) != len(sizes):
+        raise InputError(f"family must be one name, or one for each of the {len(sizes)} items.")
+    return list(map(family_name, families))
+
+
+def _trait(mean: Any, covariance: Any, factors: int) -> tuple[Floats, Floats]:
+    try:
+        centre = np.broadcast_to(np.asarray(mean, dtype=float), factors).copy()
+        spread = np.asarray(covariance, dtype=float)
+        spread = spread if spread.ndim == 2 else np.diag(np.broadcast_to(spread, factors))
+        if (
+            spread.shape == (factors, factors)
+            and np.allclose(spread, spread.T)
+            and np.isfinite([*centre, *spread.flat]).all()
+        ):
+            return centre, np.linalg.cholesky(spread)
+    except (TypeError, ValueError):  # LinAlgError is a ValueError.
+        pass
+    raise InputError(
+        f"For {factors} factor(s), mean must be a number or {factors} of them, and covariance a "
+        f"positive number or a positive definite {factors} x {factors} matrix."
+    )

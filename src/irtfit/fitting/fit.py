@@ -1,0 +1,222 @@
+"""`fit` and its result."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.arrays import Floats
+from irtfit.data.responses import Responses, as_responses
+from irtfit.display import Block, Displayed, decimals, table_of
+from irtfit.engine.estimate import Estimate
+from irtfit.engine.search import Convergence
+from irtfit.errors import InputError, counted, listing, warn
+from irtfit.files import PathLike
+from irtfit.fitting.calibration import calibrate
+from irtfit.fitting.health import diagnose
+from irtfit.fitting.model import Model
+from irtfit.fitting.uncertainty import StandardErrors, standard_errors
+from irtfit.models.rotation import loadings_of
+from irtfit.models.spec import Spec, SpecLike, as_spec
+from irtfit.parallel import Progress, using
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Displayed):
+    """A fitted model. One that was loaded from a file has everything but its `data`."""
+
+    spec: Spec
+    model: Model
+    loglik: float
+    """The marginal log-likelihood, never including a prior's penalty."""
+    n_params: int
+    n_persons: int
+    """Those with at least one response."""
+    weighted: bool
+    priors: dict[str, str]
+    """Each prior as it was used."""
+    convergence: Convergence
+    statuses: list[str]
+    warnings: list[str]
+    data: Responses | None = None
+    estimate: Estimate | None = None
+    jobs: int = -1
+    _errors: list[StandardErrors] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    @property
+    def is_maximum_likelihood(self) -> bool:
+        """False with priors or weights, where AIC, BIC and likelihood-ratio tests do not hold."""
+        return not (self.priors or self.weighted)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_params - 2 * self.loglik if self.is_maximum_likelihood else math.nan
+
+    @property
+    def bic(self) -> float:
+        return self.aic + self.n_params * (math.log(self.n_persons) - 2)
+
+    @property
+    def trait_mean(self) -> Floats:
+        return self.model.mean
+
+    @property
+    def trait_covariance(self) -> Floats:
+        """Factors x factors."""
+        return self.model.covariance
+
+    @property
+    def factor_names(self) -> list[str]:
+        named = self.spec.factors
+        return [f"F{k + 1}" for k in range(named)] if isinstance(named, int) else list(named)
+
+    def standard_errors(self, progress: Progress | None = None) -> StandardErrors:
+        """Worked out on first use. `items` shows them."""
+        if not self._errors:
+            assert self.estimate is not None
+            with using(self.jobs):
+                self._errors.append(standard_errors(self.estimate, progress))
+        return self._errors[0]
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """A row an item: its parameters, their standard errors, its family and its status."""
+        errors, table = self.standard_errors(), self.model.items
+        found = self.model.by_name(errors.parameters)
+        for name, column in self.model.by_name(errors.difficulties).items():
+            if "intercept" in name:
+                found[name.replace("intercept", "difficulty")] = column
+        estimates = table.drop(columns="family")
+        columns = {f"se_{name}": found.get(name, np.nan) for name in estimates.columns}
+        return estimates.assign(**columns, family=table["family"], status=self.statuses)
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """Standardised loadings, in the same basis as the slopes and the scores."""
+        parameters = self.model.calibration.parameters
+        loadings = self.model.for_all_items(loadings_of(parameters.slopes, parameters.covariance))
+        return pd.DataFrame(loadings, self.model.items.index, self.factor_names)
+
+    def scores(self, data: Any = None, method: str = "eap") -> pd.DataFrame:
+        """A row a person: `theta`, `se` and `n_responses`, by `eap`, `map`, `wle` or `ml`."""
+        return self.model.scores(self.data_or(data), method, jobs=self.jobs)
+
+    def predict(self, data: Any = None) -> pd.DataFrame:
+        """Persons x items: P(correct), or the expected score, over each person's posterior."""
+        return self.model.predict(self.data_or(data), jobs=self.jobs)
+
+    def predict_categories(self, data: Any = None) -> pd.DataFrame:
+        """Persons x (item, category): each category's probability, over each person's posterior."""
+        return self.model.predict_categories(self.data_or(data), jobs=self.jobs)
+
+    def person_loglik(self, data: Any = None) -> pd.Series:
+        """Each person's marginal log-likelihood, without weights."""
+        return self.model.person_loglik(self.data_or(data), jobs=self.jobs)
+
+    def data_or(self, data: Any) -> Any:
+        if data is None and self.data is None:
+            raise InputError("A saved fit does not hold its responses. Pass them as `data`.")
+        return self.data if data is None else data
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit, with its standard errors but without the responses, as JSON."""
+        from irtfit.fitting.storage import save
+
+        save(self, path)
+
+    def blocks(self, most_rows: int | None = 60) -> list[Block]:
+        record = self.convergence
+        criteria = (
+            f"AIC {self.aic:,.1f}, BIC {self.bic:,.1f}"
+            if self.is_maximum_likelihood
+            else f"no AIC or BIC, which do not hold with {'priors' if self.priors else 'weights'}"
+        )
+        blocks: list[Block] = [
+            f"{self.name} on {counted(self.n_persons, 'person')}: log-likelihood {self.loglik:,.2f}, "
+            f"{counted(self.n_params, 'parameter')}, {criteria}. "
+            f"{'Converged' if record.converged else 'NOT converged'} after {record.passes} passes "
+            f"on {record.nodes:,} nodes: {record.reason}."
+        ]
+        if self.priors:
+            blocks.append(
+                "Priors: "
+                + "; ".join(f"{name} ~ {prior}" for name, prior in self.priors.items())
+                + "."
+            )
+        shown = self.items.drop(columns=[] if len(self.spec.family_names) > 1 else "family").dropna(
+            axis=1, how="all"
+        )
+        if "3pl" not in self.spec.family_names:
+            shown = shown.drop(columns="guessing")
+        if shown.shape[1] > 12:  # Too wide to read; the intercepts' twins stay in `items`.
+            shown = shown.drop(
+                columns=shown.filter(
+                    regex="difficulty" if self.model.n_factors > 1 else "intercept"
+                ).columns
+            )
+        note = f"Standard errors: {self.standard_errors().method}."
+        blocks.append(table_of(shown, "Items", note=note, most_rows=most_rows))
+        return [*blocks, *self._trait_blocks(most_rows)]
+
+    def _trait_blocks(self, most_rows: int | None) -> list[Block]:
+        names, blocks = self.factor_names, []
+        if len(names) > 1:
+            title = "Standardised loadings" + " (varimax)" * self.spec.exploratory
+            blocks.append(
+                table_of(
+                    self.loadings, title, dict.fromkeys(names, decimals(2)), most_rows=most_rows
+                )
+            )
+        if self.trait_mean.any() or not np.array_equal(self.trait_covariance, np.eye(len(names))):
+            trait = pd.DataFrame(self.trait_covariance, pd.Index(names, name="factor"), names)
+            trait.insert(0, "trait mean", self.trait_mean, allow_duplicates=True)
+            blocks.append(table_of(trait, f"Mean and covariance of {listing(names)}"))
+        return list(blocks)
+
+
+def fit(data: Any, model: SpecLike = "2pl", *, jobs: int = -1) -> Fit:
+    """Fit a model by marginal maximum likelihood.
+
+    Args:
+        data: `Responses`, a path, a table, or an array with NaN for no response.
+        model: A name such as `"2pl"` or `"2f-grm+prior"`, a `Spec`, or the path of a TOML `Spec`.
+        jobs: The number of threads, or -1 for all cores. The result does not depend on it.
+    """
+    spec = as_spec(model)
+    with using(jobs):
+        result = fit_quietly(as_responses(data), spec, jobs)
+    warn(result.warnings)
+    return result
+
+
+def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:
+    """`fit`, leaving the caller to give the warnings."""
+    calibration, result = calibrate(data.matrix, data.codebook, spec)
+    search, matrix = result.search, result.search.sample.matrix
+    statuses, warnings = diagnose(calibration, result)
+    return Fit(
+        spec=spec,
+        model=Model.of(calibration),
+        loglik=result.loglik,
+        n_params=search.unknowns.count,
+        n_persons=int(np.count_nonzero(matrix.lengths)),
+        weighted=matrix.weights is not None,
+        priors=search.penalty.describe(search.x) if search.penalty else {},
+        convergence=result.convergence,
+        statuses=statuses,
+        warnings=warnings,
+        data=data,
+        estimate=result,
+        jobs=jobs,
+    )

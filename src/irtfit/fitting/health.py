@@ -1,0 +1,129 @@
+"""Each item's status, and the warnings that a fit gives."""
+
+import numpy as np
+
+from irtfit.arrays import Flags
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.engine.estimate import Estimate
+from irtfit.engine.search import GRID_TOLERANCE
+from irtfit.errors import counted, listing
+from irtfit.fitting.calibration import Calibration
+from irtfit.models.unknowns import STEEP_SLOPE, slope_bound
+
+OK = "ok"
+
+
+def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], list[str]]:
+    """A status for each item, and the warnings."""
+    names = calibration.codebook.items
+    statuses = [OK] * len(names)
+    conditions = _conditions(calibration, result)
+    for status, items in conditions.items():
+        for item in items:
+            statuses[item] = status if statuses[item] == OK else f"{statuses[item]}; {status}"
+
+    def having(*starts: str) -> list[int]:
+        return sorted(
+            item
+            for status, items in conditions.items()
+            if status.startswith(starts)
+            for item in items
+        )
+
+    warnings = _about_search(result)
+    if left_out := having("not fitted"):
+        warnings.append(
+            f"{counted(len(left_out), 'item')} could not be fitted, having one kind of response or "
+            f"none: {listing(names[item] for item in left_out)}. The rest were fitted."
+        )
+    if steep := having("slope at bound", "steep"):
+        warnings.append(_about_steep(steep, calibration, result.search.sample.matrix))
+    if negative := having("negative"):
+        warnings.append(
+            f"The slope is negative for {listing(names[item] for item in negative)}: higher "
+            "responses go with a lower trait. Check for reverse-keyed items (see `reverse`) or a wrong key."
+        )
+    if groups := result.search.sample.matrix.unlinked_groups():
+        shown = listing(f"[{listing((names[item] for item in group), 3)}]" for group in groups)
+        warnings.append(
+            f"Nothing links {len(groups)} groups of items, since no person answered items from two of "
+            f"them: {shown}. Their scales agree only if the groups of persons are alike. Add common items."
+        )
+    return statuses, warnings
+
+
+def _conditions(calibration: Calibration, result: Estimate) -> dict[str, list[int]]:
+    unknowns, parameters = result.search.unknowns, calibration.parameters
+    layout, free = parameters.layout, unknowns.free[: unknowns.mean_row]
+    slopes = parameters.slopes * free[:, : layout.factors]
+    lengths, bound = np.sqrt((slopes * slopes).sum(axis=1)), slope_bound(layout.factors)
+    at_bound = lengths > bound * (1 - 1e-8)
+    among_fitted: dict[str, Flags] = {
+        f"slope at bound ({bound:g})": at_bound,
+        "steep slope": (lengths > STEEP_SLOPE) & ~at_bound,
+    }
+    if not unknowns.rotatable:  # Exploratory factors have no direction to be against.
+        among_fitted["negative slope"] = (slopes < 0).any(axis=1) & (slopes <= 0).all(axis=1)
+    estimated = free if unknowns.shared is None else free | unknowns.shared
+    for kind in layout.kinds.keys() - {"slope", "intercept"}:
+        for limits in (unknowns.lower[: len(free)], unknowns.upper[: len(free)]):
+            if (there := layout.kinds[kind] & estimated & (parameters.table == limits)).any():
+                among_fitted[f"{kind} at bound ({limits[there][0]:g})"] = there.any(axis=1)
+    if unknowns.has_more_rows or not free[:, 0].all():
+        among_fitted["fixed"] = ~estimated.any(axis=1)
+
+    fitted = np.flatnonzero(calibration.is_fitted)
+    conditions = {
+        status: fitted[items].tolist() for status, items in among_fitted.items() if items.any()
+    }
+    for item in np.flatnonzero(~calibration.is_fitted).tolist():
+        counts = calibration.counts[item]
+        why = (
+            f"constant at {calibration.codebook.labels[counts.argmax()]}"
+            if counts.any()
+            else "no responses"
+        )
+        conditions.setdefault(f"not fitted: {why}", []).append(item)
+    return conditions
+
+
+def _about_search(result: Estimate) -> list[str]:
+    record, warnings = result.convergence, []
+    if not record.converged:
+        warnings.append(
+            f"The fit did not converge: {record.reason} while the gradient was {record.gradient:.2g} "
+            "standard errors long. Try a simpler model, or +prior."
+        )
+    if record.grid_error > 2.5 * GRID_TOLERANCE:
+        warnings.append(
+            f"The largest grid allowed leaves the log-likelihood uncertain by {record.grid_error:.2g}. "
+            "Use fewer factors, or +prior to hold steep slopes back."
+        )
+    if result.search.unknowns.has_more_rows:
+        root = result.parameters.root
+        variances = (root * root).sum(axis=1)
+        if variances.min() < 1e-3 or variances.max() > 0.99 * slope_bound(len(root)) ** 2:
+            warnings.append(
+                f"The trait's variance is at a bound ({variances.min():.3g} to {variances.max():.3g}): the "
+                "items have nothing in common, or all but repeat each other. Check for reverse-keyed items."
+            )
+        elif (np.diag(root) ** 2 / variances).min() < 0.01:
+            warnings.append(
+                "The factors' correlation is at its bound near 1, so fewer factors would do as well."
+            )
+    return warnings
+
+
+def _about_steep(steep: list[int], calibration: Calibration, matrix: ResponseMatrix) -> str:
+    names, bound = calibration.codebook.items, slope_bound(calibration.parameters.layout.factors)
+    twins = [group for group in matrix.duplicate_items() if set(group) & set(steep)]
+    cause = (
+        f"{listing(' and '.join(str(names[item]) for item in group[:4]) for group in twins)} have "
+        "identical responses: drop the duplicates."
+        if twins
+        else "Too few persons, or items that nearly repeat each other, leave such slopes undetermined."
+    )
+    return (
+        f"The slope is above {STEEP_SLOPE:g}, or stopped at its bound of {bound:g}, for "
+        f"{listing(names[item] for item in steep)}. {cause} A +prior model keeps slopes moderate."
+    )

@@ -1,0 +1,54 @@
+"""Right-or-wrong items, with and without guessing."""
+
+import numpy as np
+
+from irtfit.arrays import Floats
+from irtfit.models.families.base import MARGINAL_TO_CONDITIONAL, Family, logistic_pair
+
+
+class Logistic(Family):
+    """P(correct) = logistic(eta + intercept)."""
+
+    name = "2pl"
+
+    def probabilities(self, eta: Floats, shape: Floats) -> Floats:
+        return logistic_pair(eta + shape[:, :1], np.empty((len(eta), 2, eta.shape[1])))
+
+    def scores(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
+        scores = np.empty_like(probabilities)
+        np.negative(probabilities[:, 1], out=scores[:, 0])
+        scores[:, 1] = probabilities[:, 0]
+        return scores[:, None]
+
+    def start(self, counts: Floats) -> Floats:
+        return MARGINAL_TO_CONDITIONAL * np.log((counts[:, 1:] + 0.5) / (counts[:, :1] + 0.5))
+
+
+class Guessing(Logistic):
+    """P(correct) = guessing + (1 - guessing) logistic(eta + intercept)."""
+
+    name = "3pl"
+    extras = {"guessing": (0.0, 0.999)}  # noqa: RUF012
+
+    def probabilities(self, eta: Floats, shape: Floats) -> Floats:
+        guessing = shape[:, 1:2]
+        probabilities = super().probabilities(eta, shape)
+        probabilities *= 1.0 - guessing[:, None]
+        probabilities[:, 1] += guessing
+        return probabilities
+
+    def scores(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
+        unknown, known = super().probabilities(eta, shape).swapaxes(0, 1)
+        wrong, right = probabilities.swapaxes(0, 1)
+        scores = np.empty((len(eta), 2, 2, eta.shape[1]))
+        scores[:, 0, 0] = -known
+        scores[:, 0, 1] = known * wrong / right
+        scores[:, 1, 0] = -1.0 / (1.0 - shape[:, 1:2])
+        scores[:, 1, 1] = unknown / right
+        return scores
+
+    def start(self, counts: Floats) -> Floats:
+        wrong, right = counts.T
+        guessing = np.minimum(0.1, 0.3 * right / (wrong + right))
+        known = right - guessing * (wrong + right)
+        return np.column_stack([super().start(np.column_stack([wrong, known])), guessing])

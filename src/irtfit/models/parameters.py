@@ -1,0 +1,51 @@
+"""The numbers that make a model: item parameters and the trait's distribution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Floats
+from irtfit.models.layout import Layout
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Item parameters, for a trait that is `mean + root @ z` with `z` standard normal."""
+
+    layout: Layout
+    table: Floats
+    mean: Floats
+    root: Floats
+
+    @property
+    def slopes(self) -> Floats:
+        return self.table[:, : self.layout.factors]
+
+    @property
+    def covariance(self) -> Floats:
+        return self.root @ self.root.T
+
+    def signed_lengths(self) -> Floats:
+        """Each item's slope, or with several factors the length of its slopes."""
+        return (
+            self.slopes[:, 0] if self.layout.factors == 1 else np.linalg.norm(self.slopes, axis=1)
+        )
+
+    def difficulties(self) -> Floats:
+        """Like `table`, with the ability at which each intercept's step is even; NaN for a flat item."""
+        lengths = self.signed_lengths()
+        return -self.table / np.where(lengths == 0, np.nan, lengths)[:, None]
+
+    def standard_table(self) -> Floats:
+        """The same model's parameters on the scale of `z`, where the engine's grids lie."""
+        table = self.table + self.layout.is_intercept * (self.slopes @ self.mean)[:, None]
+        table[:, : self.layout.factors] = self.slopes @ self.root
+        return table
+
+    def abilities_at(self, nodes: Floats) -> Floats:
+        """Factors x nodes of `z`, as abilities."""
+        return self.mean[:, None] + self.root @ nodes
+
+    def probabilities(self, abilities: Floats) -> Floats:
+        """Cells x persons, for persons x factors abilities."""
+        return self.layout.probabilities(self.table, self.layout.eta(self.table, abilities.T))

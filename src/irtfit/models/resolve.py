@@ -1,0 +1,186 @@
+"""Apply a `Spec` to a particular test, and refuse what its items cannot identify."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.errors import InputError, counted, did_you_mean, listing
+from irtfit.models.families import UNIT_SLOPE
+from irtfit.models.layout import Layout
+from irtfit.models.spec import Spec
+from irtfit.models.unknowns import Unknowns
+from irtfit.names import matching
+
+
+class UnidentifiedError(InputError):
+    """The responses cannot determine this model's parameters."""
+
+
+def families_of(spec: Spec, items: Sequence[object]) -> list[str]:
+    """The name of each item's family."""
+    if isinstance(spec.family, str):
+        return [spec.family] * len(items)
+    families = [""] * len(items)
+    for pattern, family in reversed(list(spec.family.items())):
+        for item in matching([pattern], items, "family"):
+            families[item] = family
+    families = [
+        spec.family.get(str(name), family) for name, family in zip(items, families, strict=True)
+    ]
+    if unassigned := [name for name, family in zip(items, families, strict=True) if not family]:
+        raise InputError(
+            f"family: none is given for {listing(unassigned)}. Add them, or '*' for all the rest."
+        )
+    return families
+
+
+def resolve(spec: Spec, items: Sequence[object], categories: Ints) -> Unknowns:
+    """The unknowns of `spec` for those of the items that have two categories or more."""
+    fitted = np.flatnonzero(categories >= 2)
+    _require_items(spec, len(fitted), len(items))
+    families = families_of(spec, items)
+    layout = Layout(
+        [families[item] for item in fitted.tolist()], categories[fitted], spec.n_factors
+    )
+    factors = layout.factors
+
+    free = np.logical_or.reduce(list(layout.kinds.values()))
+    held = np.zeros(free.shape)
+    if isinstance(spec.factors, Mapping):
+        free[:, :factors] = _loading_pattern(spec.factors, items)[fitted]
+    if spec.family_names & UNIT_SLOPE.keys():
+        unit = np.array([family in UNIT_SLOPE for family in layout.families])
+        held[unit, :factors] = free[unit, :factors]
+        free[unit, :factors] = False
+    guessing = layout.kinds.get("guessing") if spec.guessing != "free" else None
+    if guessing is not None and not isinstance(spec.guessing, str):
+        free[guessing], held[guessing] = False, spec.guessing
+    if spec.fixed:
+        _hold_fixed(spec.fixed, items, fitted, layout, free, held)
+    shared = None
+    if guessing is not None and (guessing & free).any():
+        shared = guessing & free
+        free[shared] = False
+
+    unknowns = _with_trait(layout, free, held, shared, spec.exploratory)
+    if isinstance(spec.factors, Mapping) and factors > 1:
+        _require_distinct_factors(list(spec.factors), free[:, :factors], held[:, :factors])
+    patterns = float(np.prod(layout.categories[:40], dtype=float))
+    if unknowns.count >= patterns:
+        raise UnidentifiedError(
+            f"{spec.name} has {unknowns.count} parameters, but {counted(len(fitted), 'item')} give "
+            f"only {patterns - 1:.0f} independent counts. Use more items or a simpler model."
+        )
+    return unknowns
+
+
+def _require_items(spec: Spec, varying: int, total: int) -> None:
+    if spec.exploratory:  # Ledermann's bound: (J - D)^2 >= J + D.
+        least = {2: 5, 3: 6}[spec.n_factors]
+    else:
+        least = 2 if spec.family_names <= UNIT_SLOPE.keys() or spec.fixed else 3
+    if varying < least:
+        aside = (
+            f" (of {total}; the rest have one kind of response or none)" if varying < total else ""
+        )
+        raise UnidentifiedError(
+            f"Too few items for {spec.name}: it needs at least {least} whose responses vary, "
+            f"and the data have {varying}{aside}. Use more items or a simpler model."
+        )
+
+
+def _loading_pattern(factors: Mapping[str, str | Sequence[str]], items: Sequence[object]) -> Flags:
+    loads = np.zeros((len(items), len(factors)), dtype=bool)
+    for column, (name, patterns) in enumerate(factors.items()):
+        loads[matching(patterns, items, f"factor {name}"), column] = True
+    if not loads.any(axis=1).all():
+        unused = listing(items[item] for item in np.flatnonzero(~loads.any(axis=1)).tolist())
+        raise InputError(
+            f"No factor has {unused}. Add them to one, or leave them out with `items`."
+        )
+    return loads
+
+
+def _require_distinct_factors(names: list[str], free: Flags, held: Floats) -> None:
+    generic = np.where(free, np.random.default_rng(0).uniform(1, 2, free.shape), held)
+    for factor, name in enumerate(names):
+        if np.count_nonzero(generic[:, factor]) < 2:
+            raise UnidentifiedError(f"Factor {name} needs at least two items whose responses vary.")
+        others = np.delete(generic[~free[:, factor]], factor, axis=1)
+        if len(others) == 0 or np.linalg.matrix_rank(others) < len(names) - 1:
+            raise UnidentifiedError(
+                f"Factor {name} cannot be told from the others, with which it is correlated: each "
+                f"other factor needs an item of its own that does not load on {name}."
+            )
+
+
+def _hold_fixed(
+    fixed: Mapping[str, Mapping[str, float]],
+    items: Sequence[object],
+    fitted: Ints,
+    layout: Layout,
+    free: Flags,
+    held: Floats,
+) -> None:
+    row_of = {item: row for row, item in enumerate(fitted.tolist())}
+    for pattern, values in fixed.items():
+        for item in row_of.keys() & matching([pattern], items, "fixed"):
+            row = row_of[item]
+            # A difficulty becomes an intercept through the slope, so it comes last.
+            for name, value in sorted(values.items(), key=lambda entry: "difficulty" in entry[0]):
+                place = f"fixed: {name} of {items[item]}"
+                column = _column_of(name.replace("difficulty", "intercept"), layout, row, place)
+                if not np.isfinite(value) or (name == "guessing" and not 0 <= value < 1):
+                    raise InputError(f"{place} cannot be {value}.")
+                if "difficulty" in name and (layout.factors > 1 or free[row, 0]):
+                    raise InputError(
+                        f"{place} needs one factor and a fixed slope. Fix the intercept instead."
+                    )
+                held[row, column] = -held[row, 0] * value if "difficulty" in name else value
+                free[row, column] = False
+            pinned = ~free[row, layout.is_intercept[row]]
+            if pinned.any() and not pinned.all():
+                raise InputError(
+                    f"fixed: {items[item]} has {len(pinned) + 1} categories in these data, so fix "
+                    f"all {len(pinned)} of its intercepts or none."
+                )
+
+
+def _column_of(name: str, layout: Layout, row: int, place: str) -> int:
+    match = re.fullmatch(r"([a-z]+)(?:_([1-9]\d*))?", name)
+    if match and match[1] in layout.kinds:
+        columns = np.flatnonzero(layout.kinds[match[1]][row])
+        if (match[2] is None and len(columns) == 1) or 0 < int(match[2] or 0) <= len(columns):
+            return int(columns[int(match[2] or 1) - 1])
+    has = [column for column, entries in layout.named_entries().items() if entries[row].any()]
+    raise InputError(
+        f"{place}: there is no such parameter.{did_you_mean(name, has)} It has {listing(has)}."
+    )
+
+
+def _with_trait(
+    layout: Layout, free: Flags, held: Floats, shared: Flags | None, rotatable: bool
+) -> Unknowns:
+    """Free what the fixed item parameters determine of the trait, and add the bounds."""
+    items, factors = layout.n_items, layout.factors
+    unit_variance = ~held[:, :factors].any(axis=0)
+    pinned = (layout.is_intercept & ~free).any(axis=1)
+    free_mean = (free | (held != 0))[pinned, :factors].any(axis=0)
+    correlated = factors > 1 and not rotatable
+    if correlated or shared is not None or free_mean.any() or not unit_variance.all():
+        more_free = np.zeros((factors + 2, layout.width), dtype=bool)
+        more_free[0, :factors] = free_mean
+        more_free[1:-1, :factors] = np.tri(factors, k=-1) * correlated + np.diag(~unit_variance)
+        more_free[-1, 0] = shared is not None
+        more_held = np.zeros(more_free.shape)
+        more_held[1:-1, :factors] = np.eye(factors)
+        free, held = np.vstack([free, more_free]), np.vstack([held, more_held])
+    lower, upper = np.full(free.shape, -np.inf), np.full(free.shape, np.inf)
+    for name, group, column in layout.extra_columns():
+        low, high = group.family.extras[name]
+        lower[:items][group.items, column], upper[:items][group.items, column] = low, high
+        if shared is not None and name == "guessing":
+            lower[-1, 0], upper[-1, 0] = low, high
+    return Unknowns(layout, free, held, lower, upper, unit_variance, shared, rotatable)

@@ -1,0 +1,172 @@
+"""What a fit estimates, laid out as one table for the optimiser.
+
+The table `x` has a row for each item, as in `Layout`. Models that estimate more have further rows:
+one for the trait's mean, one a factor for the root of its covariance, and one for shared guessing.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats
+from irtfit.models.layout import Layout
+from irtfit.models.parameters import Parameters
+
+STEEP_SLOPE = 10.0
+"""Beyond this a curve is all but a step, and the data hardly determine its slope."""
+
+
+def slope_bound(factors: int) -> float:
+    """The length at which a runaway item's slopes are stopped.
+
+    The grid must resolve the steepest curve, which costs far more in several dimensions.
+    """
+    return 30.0 if factors == 1 else 20.0
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    """Which entries of `x` are free, within what bounds, and what the others are held at."""
+
+    layout: Layout
+    free: Flags
+    held: Floats
+    lower: Floats
+    upper: Floats
+    unit_variance: Flags
+    """Factors whose scale no fixed slope sets. Their rows of the root are scaled to length 1."""
+    shared: Flags | None = None
+    """The entries of the item table that take the one shared value."""
+    rotatable: bool = False
+
+    @property
+    def count(self) -> int:
+        """The number of parameters, less those lost to rotation."""
+        factors = self.layout.factors
+        return int(self.free.sum()) - self.rotatable * factors * (factors - 1) // 2
+
+    @property
+    def has_more_rows(self) -> bool:
+        return len(self.free) > self.layout.n_items
+
+    @property
+    def mean_row(self) -> int:
+        return self.layout.n_items
+
+    @property
+    def root_rows(self) -> slice:
+        return slice(self.mean_row + 1, self.mean_row + 1 + self.layout.factors)
+
+    def parameters(self, x: Floats) -> Parameters:
+        factors = self.layout.factors
+        if not self.has_more_rows:
+            return Parameters(self.layout, x, np.zeros(factors), np.eye(factors))
+        table = x[: self.mean_row]
+        if self.shared is not None:
+            table = np.where(self.shared, x[-1, 0], table)
+        root = x[self.root_rows, :factors] / self._root_lengths(x)
+        return Parameters(self.layout, table, x[self.mean_row, :factors], root)
+
+    def standard_table(self, x: Floats) -> Floats:
+        return self.parameters(x).standard_table() if self.has_more_rows else x
+
+    def _root_lengths(self, x: Floats) -> Floats:
+        lengths = np.sqrt((x[self.root_rows] ** 2).sum(axis=1))
+        return np.where(self.unit_variance, lengths, 1.0)[:, None]
+
+    def chain(self, x: Floats, gradient: Floats, information: Floats) -> tuple[Floats, Floats]:
+        """Turn derivatives by `standard_table(x)` into derivatives by `x`."""
+        if not self.has_more_rows:
+            return gradient, information
+        items, factors, width = self.mean_row, self.layout.factors, self.layout.width
+        given, is_intercept = self.parameters(x), self.layout.is_intercept
+        by_x, blocks = np.zeros(x.shape), np.zeros((len(x), width, width))
+
+        jacobian = np.tile(np.eye(width), (items, 1, 1))
+        jacobian[:, :factors, :factors] = given.root
+        jacobian[:, :factors] += given.mean[:, None] * is_intercept[:, None]
+        by_x[:items] = (jacobian @ gradient[:, :, None])[:, :, 0]
+        blocks[:items] = jacobian @ information @ jacobian.swapaxes(1, 2)
+
+        shift_information = np.einsum("jv,jvw,jw->j", is_intercept, information, is_intercept)
+        by_x[items, :factors] = given.slopes.T @ (gradient * is_intercept).sum(axis=1)
+        blocks[items, :factors, :factors] = (given.slopes.T * shift_information) @ given.slopes
+
+        by_root, lengths = given.slopes.T @ gradient[:, :factors], self._root_lengths(x)
+        lost_to_scaling = (by_root * given.root).sum(axis=1) * self.unit_variance
+        by_x[self.root_rows, :factors] = (by_root - lost_to_scaling[:, None] * given.root) / lengths
+        blocks[self.root_rows, :factors, :factors] = np.einsum(
+            "kj,jvw->kvw", (given.slopes.T / lengths) ** 2, information[:, :factors, :factors]
+        )
+
+        if self.shared is not None:
+            by_x[-1, 0] = gradient[self.shared].sum()
+            blocks[-1, 0, 0] = np.einsum("jww->jw", information)[self.shared].sum()
+        return by_x, blocks
+
+    def frame_moves(self, x: Floats) -> Floats:
+        """Changes of `x` that only shift or stretch the trait: moves x rows x columns.
+
+        Only the trait's assumed distribution resists these moves, so the items' own information
+        says nothing about them. Each is scaled so that one person gives it an information of 1.
+        """
+        factors, items = self.layout.factors, self.mean_row
+        slopes = x[:items, :factors]
+        moves = np.zeros((len(self._stretches) + factors, *x.shape))
+        for factor, move in enumerate(moves[:factors]):
+            if self._can_shift_items[factor]:
+                move[:items] = self.layout.is_intercept * self.standard_table(x)[:, factor, None]
+            elif self.free[items:][:1, factor].any():
+                move[items, factor] = x[self.root_rows][factor, factor]
+        for (first, second), move in zip(self._stretches, moves[factors:], strict=True):
+            if first != second:
+                move[:items, first], move[:items, second] = (
+                    slopes[:, second] / 2,
+                    slopes[:, first] / 2,
+                )
+            elif self.unit_variance[first]:
+                move[:items, first] = slopes[:, first] * 0.5**0.5
+            else:
+                move[self.root_rows][first] = x[self.root_rows][first] * 0.5**0.5
+        return moves
+
+    def rotations(self, x: Floats) -> Floats:
+        """Changes of `x` that turn one pair of exploratory factors: moves x rows x columns."""
+        pairs = [(first, second) for first, second in self._stretches if first != second]
+        moves, items = np.zeros((len(pairs), *x.shape)), self.mean_row
+        for (first, second), move in zip(pairs, moves, strict=True):
+            move[:items, first], move[:items, second] = x[:items, second], -x[:items, first]
+        return moves
+
+    @cached_property
+    def floats_freely(self) -> bool:
+        """Whether no fixed slope or intercept ties the items to the trait's scale."""
+        return bool(self.unit_variance.all() and self._can_shift_items.all())
+
+    @cached_property
+    def _stretches(self) -> list[tuple[int, int]]:
+        factors = range(self.layout.factors)
+        return [(a, b) for a in factors for b in factors if a == b or (a < b and self.rotatable)]
+
+    @cached_property
+    def _can_shift_items(self) -> Flags:
+        items, factors = self.mean_row, self.layout.factors
+        pinned = (self.layout.is_intercept & ~self.free[:items]).any(axis=1)
+        loads = (self.free | (self.held != 0))[:items, :factors]
+        return np.asarray(~loads[pinned].any(axis=0))
+
+    def with_first_factor_only(self) -> "Unknowns":
+        """The one-factor model inside an exploratory one."""
+        factors = self.layout.factors
+        rows = np.arange(self.mean_row + 2, self.root_rows.stop) if self.has_more_rows else []
+
+        def narrowed(table: Any) -> Any:
+            return np.delete(np.delete(table, np.s_[1:factors], axis=1), rows, axis=0)
+
+        shared = None if self.shared is None else np.delete(self.shared, np.s_[1:factors], axis=1)
+        tables = map(narrowed, (self.free, self.held, self.lower, self.upper))
+        free, held, lower, upper = map(np.ascontiguousarray, tables)
+        layout = self.layout.with_factors(1)
+        return Unknowns(layout, free, held, lower, upper, self.unit_variance[:1], shared)

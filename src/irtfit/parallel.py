@@ -1,0 +1,142 @@
+"""One map over tasks, on threads, with progress and prompt cancellation.
+
+The kernels release the GIL, so threads use every core without copying data. Work is always cut
+into the same pieces and gathered in the same order, so results never depend on `jobs`.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from irtfit.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Progress = Callable[[int, int], None]
+"""Called with the number of tasks done and the number in all."""
+
+_threads: ContextVar[int] = ContextVar("threads", default=1)
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+
+def count_workers(jobs: int) -> int:
+    """The number of workers that `jobs` asks for; -1 means one for each core."""
+    if jobs == -1:
+        return (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+    if not hasattr(jobs, "__index__") or jobs < 1:
+        raise InputError(
+            f"jobs must be a positive whole number, or -1 for all cores, not {jobs!r}."
+        )
+    return int(jobs)
+
+
+@contextmanager
+def using(jobs: int) -> Iterator[None]:
+    """Let `map_tasks` use this many threads. Inside a task, it stays on the task's thread."""
+    in_task = _cancelled.get() is not None
+    token = _threads.set(1 if in_task else count_workers(jobs))
+    try:
+        with _single_threaded_blas():
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def map_tasks(
+    function: Callable[[Task], Result], tasks: Sequence[Task], progress: Progress | None = None
+) -> list[Result]:
+    """`[function(task) for task in tasks]`, shared among the threads that `using` allows."""
+    threads = min(_threads.get(), len(tasks))
+    results: list[Any] = [None] * len(tasks)
+    waiting = iter(range(len(tasks)))
+    finished = iter(range(1, len(tasks) + 1))
+
+    def work() -> None:
+        for position in waiting:
+            stop_if_cancelled()
+            results[position] = function(tasks[position])
+            if progress is not None:
+                progress(next(finished), len(tasks))
+
+    if threads <= 1:
+        work()
+    else:
+        _work_together(work, threads)
+    return results
+
+
+def stop_if_cancelled() -> None:
+    """End this task if another has failed or the user has pressed Ctrl-C."""
+    cancelled = _cancelled.get()
+    if cancelled is not None and cancelled.is_set():
+        raise CancelledError
+
+
+def _work_together(work: Callable[[], None], threads: int) -> None:
+    cancelled = threading.Event()
+
+    def guarded() -> None:
+        _threads.set(1)
+        _cancelled.set(cancelled)
+        try:
+            work()
+        except CancelledError:
+            pass  # The thread that caused the cancellation raises its own error.
+        except BaseException:
+            cancelled.set()
+            raise
+
+    helpers = [_pool().submit(copy_context().run, guarded) for _ in range(threads - 1)]
+    try:
+        # The caller works too, which saves a hand-over and lets Ctrl-C reach a running task.
+        copy_context().run(guarded)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        cancelled.set()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="irtfit")
+
+
+class _BlasLimit:
+    """BLAS's thread count belongs to the process, so the last of several callers restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.libraries = ThreadpoolController().select(user_api="blas")
+        self.callers = 0
+        self.limit: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.callers == 0:
+                self.limit = self.libraries.limit(limits=1)
+            self.callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if self.callers == 0:
+                self.limit.restore_original_limits()
+
+
+_single_threaded_blas = cache(_BlasLimit)
+
+if hasattr(os, "register_at_fork"):  # A child inherits neither threads nor a usable lock.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_single_threaded_blas.cache_clear)

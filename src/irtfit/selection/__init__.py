@@ -1,0 +1,1 @@
+"""Choosing among models: folds, cross-validation, the criteria and the verdict."""

@@ -1,0 +1,184 @@
+"""The result of `compare`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from irtfit.arrays import Floats, Ints
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.data.responses import Responses
+from irtfit.display import Block, Displayed, Table, decimals, p_value, table_of
+from irtfit.errors import InputError, counted, listing
+from irtfit.fitting.fit import Fit
+from irtfit.selection import criteria, verdict
+
+POINTWISE = ("cvll_mp", "cvll_mr", "cvll_mr_integrated")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Displayed):
+    """How well each candidate predicts, and which to use."""
+
+    data: Responses
+    fits: dict[str, Fit]
+    """Each model fitted to all the data."""
+    table: pd.DataFrame
+    """A row a model."""
+    folds: pd.DataFrame
+    """A row a model, task and fold: `converged`, `unseen` and any `failure`."""
+    left_out: dict[str, str]
+    """The default candidates that these data cannot support, and why."""
+    seed: int
+    warnings: list[str]
+    _sums: dict[str, Floats]
+    _matrix: ResponseMatrix
+    _assigned: dict[str, Ints]
+
+    @cached_property
+    def rankings(self) -> dict[str, verdict.Ranking]:
+        return {
+            task: found for task in verdict.CRITERIA if (found := verdict.rank(self.table, task))
+        }
+
+    def _ranking(self, task: str) -> verdict.Ranking:
+        if task not in verdict.CRITERIA:
+            raise InputError(f"The task is 'persons' or 'responses', not {task!r}.")
+        if task not in self.rankings:
+            raise InputError(
+                f"No model could be fitted in every fold for {task}. See `folds` for the failures."
+            )
+        return self.rankings[task]
+
+    def best(self, task: str = "persons") -> str:
+        """The model that best predicts new `"persons"`, or missing `"responses"`."""
+        return self._ranking(task).best
+
+    def ties(self, task: str = "persons") -> list[str]:
+        """The other models that are within two standard errors of the best."""
+        return list(self._ranking(task).ties)
+
+    def recommended(self, task: str = "persons") -> str:
+        """The model that the verdict says to use: the simplest that predicts as well as any."""
+        self._ranking(task)
+        return verdict.recommend(self.table, self.rankings)[task]
+
+    @property
+    def verdict(self) -> str:
+        return verdict.verdict(self.table, self.rankings)
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """The model that each criterion picks, where it applies."""
+        signs = dict.fromkeys((*POINTWISE, "cvacc_mr"), 1) | {"aic": -1, "bic": -1}
+        scored = {name: (sign * self.table[name]).dropna() for name, sign in signs.items()}
+        choices = {name: str(values.idxmax()) for name, values in scored.items() if len(values)}
+        by_tests = criteria.ratio_test_choice(self.fits, criteria.ratio_tests(self.fits))
+        return choices | ({"lrt": by_tests} if by_tests else {})
+
+    @property
+    def unseen(self) -> dict[str, int]:
+        """For each task, the held-out responses of a kind that their training set lacked."""
+        by_fold = self.folds.groupby(["task", "fold"])["unseen"].max()
+        return {task: int(by_fold[task].sum()) for task in verdict.CRITERIA}
+
+    def pointwise(self, criterion: str = "cvll_mp") -> pd.DataFrame:
+        """Persons x models. Each column adds up to that model's entry in `table`."""
+        if criterion not in POINTWISE:
+            raise InputError(
+                f"Pointwise scores exist for {listing(POINTWISE)}, not for {criterion!r}."
+            )
+        return pd.DataFrame(self._sums[criterion], self.data.persons, list(self.fits), copy=True)
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.folds["fold"].max()) + 1
+
+    @property
+    def person_folds(self) -> pd.Series:
+        """Each person's fold, from 0."""
+        return pd.Series(self._assigned["persons"], self.data.persons, name="fold", copy=True)
+
+    @property
+    def response_folds(self) -> pd.DataFrame:
+        """Persons x items: each response's fold, from 0, and NaN where there is no response."""
+        return self.data.frame_of(
+            self._matrix.spread(self._assigned["responses"].astype(float), np.nan)
+        )
+
+    def blocks(self) -> list[Block]:
+        return [*self.tables(), *self.remarks(), self.verdict]
+
+    def tables(self) -> list[Table]:
+        short = {
+            "cvll_mp": "CVLL-MP",
+            "cvll_mr_integrated": "CVLL-MR int.",
+            "cvll_mr": "CVLL-MR plug-in",
+        }
+        names = [f"{name}{part}" for name in short for part in ("", "_diff", "_se")]
+        predictive = self.table[names].set_axis(
+            [n for label in short.values() for n in (label, "diff", "se")], axis=1
+        )
+        labels = {
+            "n_params": "parameters",
+            "loglik": "log-lik.",
+            "aic": "AIC",
+            "bic": "BIC",
+            "lrt_p": "LRT p",
+        }
+        labels |= {
+            "lrt_against": "against",
+            "cvacc_mr": "CVACC-MR",
+            "imv": "IMV",
+            "converged": "converged",
+        }
+        others = self.table[list(labels)].rename(columns=labels)
+        others = others.loc[
+            :, [bool(column.replace("", np.nan).notna().any()) for _, column in others.items()]
+        ]
+        formats = dict.fromkeys([*predictive.columns, "log-lik.", "AIC", "BIC"], decimals(1))
+        formats |= {"LRT p": p_value, "CVACC-MR": decimals(4), "IMV": decimals(4)}
+        note = (
+            "Higher is better. MP is new persons. MR is missing responses, integrated over each person's "
+            "posterior or with the EAP plugged in. diff is the gap to the best model, and se its standard error."
+        )
+        picks = "; ".join(
+            f"{name.upper()} picks {self.choices[name]}"
+            for name in ("aic", "bic", "lrt")
+            if name in self.choices
+        )
+        return [
+            table_of(
+                predictive,
+                f"Held-out log-likelihood ({self.n_folds} folds, seed {self.seed})",
+                formats,
+                note,
+            ),
+            table_of(others, "Other criteria", formats, picks and f"{picks}."),
+        ]
+
+    def remarks(self) -> list[str]:
+        """What was left out, and what the tables leave empty."""
+        remarks = [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
+        if any(fit.weighted for fit in self.fits.values()):
+            remarks.append(
+                "AIC, BIC and the LRT do not hold with sampling weights, so they are left out."
+            )
+        elif any(fit.priors for fit in self.fits.values()):
+            remarks.append(
+                "AIC, BIC and the LRT do not hold for models with priors, so they are left empty."
+            )
+        remarks += [
+            f"Priors of {name}: "
+            + "; ".join(f"{kind} ~ {prior}" for kind, prior in fit.priors.items())
+            + "."
+            for name, fit in self.fits.items()
+            if fit.priors
+        ]
+        if any((unseen := self.unseen).values()):
+            remarks.append(
+                f"{counted(unseen['persons'], 'held-out response')} of new persons, and {unseen['responses']:,} "
+                "missing ones, were of a kind that the training set lacked. Every model gives them the same chance."
+            )
+        return [" ".join(remarks)] if remarks else []

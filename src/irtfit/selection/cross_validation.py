@@ -1,0 +1,106 @@
+"""Fit to one training set, and score what was held out.
+
+A fold's fit sees its training responses and nothing else, not even through its starting values.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.data.codebook import Codebook
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.errors import InputError
+from irtfit.fitting.calibration import Calibration, calibrate
+from irtfit.models.spec import Spec
+
+LEAST_PROBABILITY = 1e-10
+"""Predictions of single responses are clipped here, as Stenhaug & Domingue's are."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """One fold of one task: `"persons"` or `"responses"`."""
+
+    task: str
+    assigned: Ints
+    fold: int
+
+    def sets(self, matrix: ResponseMatrix) -> tuple[ResponseMatrix, ResponseMatrix]:
+        held_out = self.assigned == self.fold
+        part = matrix.persons if self.task == "persons" else matrix.responses
+        return part(~held_out), part(held_out)
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    scores: dict[str, Floats]
+    """Each criterion's sum for each person that the fold holds responses of, before weights."""
+    converged: bool
+    unseen: int
+    """Held-out responses of a kind that the training set lacked."""
+    failure: str = ""
+
+
+def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Split) -> FoldResult:
+    training, held_out = split.sets(matrix)
+    try:
+        calibration, result = calibrate(training, codebook, spec)
+    except InputError as error:
+        return FoldResult({}, False, 0, str(error))
+    if split.task == "persons":
+        scores = {"cvll_mp": calibration.person_logliks(held_out)}
+    else:
+        scores = _score_responses(calibration, training, held_out)
+    return FoldResult(
+        scores, result.convergence.converged, int(calibration.count_unseen(held_out).sum())
+    )
+
+
+def _score_responses(
+    calibration: Calibration, training: ResponseMatrix, held_out: ResponseMatrix
+) -> dict[str, Floats]:
+    counts, answers = calibration.counts, held_out.answers
+    has_cell = calibration.cell_of_answer[answers] >= 0
+    asked = calibration.modelled(held_out)
+    means = calibration.posterior(training).means(lambda abilities, _: abilities, asked)
+
+    # Where parameters give no chance, every model falls back on the same one.
+    plug_in, integrated = np.tile(calibration.fallback.ravel()[answers], (2, 1))
+    is_commonest = np.arange(counts.shape[1]) == counts.argmax(axis=1)[:, None]
+    is_hit = (is_commonest & ~calibration.is_fitted[:, None]).ravel()[answers]
+    integrated[has_cell] = means.chosen
+    plug_in[has_cell], is_hit[has_cell] = _at_abilities(calibration, asked, means.common)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    if training.weights is not None:
+        weighted = np.bincount(
+            training.answers, np.repeat(training.weights, training.lengths), counts.size
+        )
+        shares = weighted.reshape(counts.shape) / (
+            weighted.reshape(counts.shape).sum(axis=1, keepdims=True) + 1e-300
+        )
+    baseline = np.where(has_cell, shares.ravel()[answers], plug_in)
+
+    chances = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}
+    scores = {
+        name: np.log(np.maximum(chance, LEAST_PROBABILITY)) for name, chance in chances.items()
+    }
+    return {
+        name: held_out.sum_by_person(values) for name, values in {**scores, "hits": is_hit}.items()
+    }
+
+
+def _at_abilities(
+    calibration: Calibration, matrix: ResponseMatrix, theta: Floats
+) -> tuple[Floats, Flags]:
+    """Each response's chance at its person's ability, and whether it was the likeliest category."""
+    parameters = calibration.parameters
+    cells = calibration.cell_of_answer[matrix.answers]
+    slopes = parameters.slopes[parameters.layout.item_of_cell[cells]]
+    eta = np.einsum("rv,rv->r", slopes, np.repeat(theta, matrix.lengths, axis=0))
+    chance, is_hit = np.empty(len(cells)), np.empty(len(cells), dtype=bool)
+    for group, chosen, shape, category in parameters.layout.by_group(parameters.table, cells):
+        chances = group.family.probabilities(eta[chosen, None], shape)[:, :, 0]
+        chance[chosen] = chances[np.arange(len(category)), category]
+        is_hit[chosen] = chances.argmax(axis=1) == category
+    return chance, is_hit

@@ -1,0 +1,85 @@
+"""Which model to use, in plain words."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from irtfit.errors import listing
+
+CRITERIA = {"persons": "cvll_mp", "responses": "cvll_mr_integrated"}
+"""The column that decides each prediction task."""
+TIE_IN_STANDARD_ERRORS = 2
+_TASK_WORDS = {"persons": "new persons", "responses": "missing responses"}
+_PURPOSES = {
+    "persons": "to describe the items or to score new persons",
+    "responses": "to predict these persons' other responses",
+}
+
+
+@dataclass(frozen=True)
+class Ranking:
+    best: str
+    ties: list[str]
+    """From better to worse, without the best."""
+    simplest: str
+
+    @property
+    def leaders(self) -> list[str]:
+        return [self.best, *self.ties]
+
+
+def rank(table: pd.DataFrame, task: str) -> Ranking | None:
+    """`None` where no model got through all the task's folds."""
+    criterion = CRITERIA[task]
+    scored = table.dropna(subset=criterion).sort_values(criterion, ascending=False, kind="stable")
+    if scored.empty:
+        return None
+    # The allowance keeps two spellings of one model, whose difference and error are both noise, tied.
+    is_close = (
+        -scored[f"{criterion}_diff"] < TIE_IN_STANDARD_ERRORS * scored[f"{criterion}_se"] + 0.01
+    )
+    leaders = scored[is_close]
+    return Ranking(
+        str(leaders.index[0]), leaders.index[1:].tolist(), str(leaders["n_params"].idxmin())
+    )
+
+
+def recommend(table: pd.DataFrame, rankings: dict[str, Ranking]) -> dict[str, str]:
+    """For each task, the simplest model among the leaders of both, or else among its own."""
+    leaders = [ranking.leaders for ranking in rankings.values()]
+    both = (
+        [name for name in leaders[0] if all(name in others for others in leaders)]
+        if leaders
+        else []
+    )
+    if both:
+        return dict.fromkeys(rankings, str(table.loc[both, "n_params"].idxmin()))
+    return {task: ranking.simplest for task, ranking in rankings.items()}
+
+
+def verdict(table: pd.DataFrame, rankings: dict[str, Ranking]) -> str:
+    if not rankings:
+        return "No model could be fitted in every fold, so there is no verdict. Use more folds or more data."
+    if len(table) == 1:
+        return f"Only {table.index[0]} was fitted, so there is nothing to choose between."
+    advice = recommend(table, rankings)
+    if len(set(advice.values())) == 1:
+        sentences = [f"Use {next(iter(advice.values()))}."]
+    else:
+        sentences = [
+            "Use "
+            + ", and ".join(f"{name} {_PURPOSES[task]}" for task, name in advice.items())
+            + "."
+        ]
+    for task, ranking in rankings.items():
+        sentence = f"For {_TASK_WORDS[task]}, {ranking.best} predicts best"
+        if ranking.ties:
+            sentence += f", but {listing(ranking.ties, 12)} cannot be told from it; the simplest of these is {ranking.simplest}"
+        else:
+            sentence += ", by more than two standard errors"
+        sentences.append(sentence + ".")
+    if doubtful := table.index[~table["converged"]].tolist():
+        sentences.append(
+            f"Some fits of {listing(doubtful, 12)} failed or did not converge, so treat those results with care."
+        )
+    return " ".join(sentences)
