@@ -1,8 +1,8 @@
 # Time one R package on one response matrix. Prints "seconds loglik" for each model.
-# Usage: Rscript peers.R mirt|tam responses.csv model[,model...] repeats
+# Usage: Rscript peers.R responses.csv mirt|tam model[,model...] repeats
 arguments <- commandArgs(trailingOnly = TRUE)
-package <- arguments[1]
-responses <- as.matrix(read.csv(arguments[2]))
+package <- arguments[2]
+responses <- as.matrix(read.csv(arguments[1]))
 repeats <- as.integer(arguments[4])
 
 fit_mirt <- function(responses, family, factors) {

@@ -35,6 +35,17 @@ def graded(persons, items, *, categories=5, seed=0):
     return (latent[:, :, None] > cuts).sum(axis=2).astype(np.int8)
 
 
+def learning_log(persons, items, *, each=60, seed=0):
+    """Long form, in which each person answers a few of many items."""
+    rng = np.random.default_rng(seed)
+    slopes, intercepts = rng.lognormal(0, 0.3, items), rng.normal(0.5, 1, items)
+    log = pd.DataFrame(
+        {"id": np.arange(persons).repeat(each), "item": rng.integers(items, size=persons * each)}
+    )
+    logits = slopes[log["item"]] * rng.normal(size=persons)[log["id"]] + intercepts[log["item"]]
+    return log.assign(resp=logits + rng.logistic(size=len(log)) > 0).drop_duplicates(["id", "item"])
+
+
 def public(name, pattern="."):
     """A public file's items, with each item's codes closed up to 0, 1, 2, ..."""
     table = pd.read_csv(PUBLIC_DATA / name).drop(columns=["id", "group", "weight"], errors="ignore")

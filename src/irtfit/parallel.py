@@ -113,30 +113,25 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="irtfit")
 
 
-class _BlasLimit:
-    """BLAS's thread count belongs to the process, so the last of several callers restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.libraries = ThreadpoolController().select(user_api="blas")
-        self.callers = 0
-        self.limit: Any = None
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.callers == 0:
-                self.limit = self.libraries.limit(limits=1)
-            self.callers += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.callers -= 1
-            if self.callers == 0:
-                self.limit.restore_original_limits()
+@cache
+def _blas() -> tuple[ThreadpoolController, threading.Lock]:
+    return ThreadpoolController().select(user_api="blas"), threading.Lock()
 
 
-_single_threaded_blas = cache(_BlasLimit)
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """BLAS's thread count belongs to the process, so one caller at a time sets and restores it."""
+    libraries, lock = _blas()
+    if not lock.acquire(blocking=False):
+        yield
+        return
+    try:
+        with libraries.limit(limits=1):
+            yield
+    finally:
+        lock.release()
+
 
 if hasattr(os, "register_at_fork"):  # A child inherits neither threads nor a usable lock.
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_single_threaded_blas.cache_clear)
+    os.register_at_fork(after_in_child=_blas.cache_clear)

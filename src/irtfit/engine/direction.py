@@ -39,6 +39,19 @@ def whiten(roots: Floats, gradient: Floats, free: Floats, out: Floats) -> None:
 
 
 @compiled
+def whiten_steps(roots: Floats, steps: Floats, out: Floats) -> None:
+    """`roots.T @ step` row by row, for each of a stack of steps."""
+    n_steps, n_rows, width = steps.shape
+    for step in range(n_steps):
+        for row in range(n_rows):
+            for i in range(width):
+                value = 0.0
+                for j in range(i, width):
+                    value += roots[row, j, i] * steps[step, row, j]
+                out[step, row * width + i] = value
+
+
+@compiled
 def unwhiten(roots: Floats, step: Floats, out: Floats) -> None:
     """Solve `roots.T @ out = step`, row by row."""
     n_rows, width = step.shape

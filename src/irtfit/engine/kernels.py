@@ -19,6 +19,7 @@ from irtfit.engine.lanes import WIDTH, fill, load, store, total, where_below
 FLOOR = 1e-100
 """No table entry is smaller, and a long product is lifted by this factor before it can underflow."""
 _LONG_PRODUCT = 200
+_NARROW_POSTERIOR, _NO_MASS = 16, 1e-20
 
 
 @compiled
@@ -140,6 +141,8 @@ def expected_counts(
         share = fill(weights[pattern] / marginal)
         for at in range(0, n_nodes, WIDTH):
             mass = share * load(scratch, at)
+            if last - first > _NARROW_POSTERIOR and total(mass) < _NO_MASS:
+                continue
             for row in range(first, last):
                 place = rows[np.uint64(row)] * n_nodes + at
                 store(counts, place, load(counts, place) + mass)

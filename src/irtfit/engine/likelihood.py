@@ -76,4 +76,4 @@ def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, x: Floats) -> P
         if len(layout.groups) > 1:  # Picking scattered rows made copies.
             gradient[group.items], information[group.items] = own_gradient, own_information
     gradient, information = unknowns.chain(x, gradient, information)
-    return Point(x, float(patterns.weights @ logliks), gradient, information, logliks)
+    return Point(x, patterns.total(logliks), gradient, information, logliks)

@@ -42,8 +42,10 @@ class _Metric:
         return white
 
     def of_steps(self, steps: Floats) -> Floats:
-        """One table or a stack of them, whitened and flattened."""
-        return np.einsum("...ri,rij->...rj", steps, self.roots).reshape(-1, self._free.size)
+        """A stack of tables, whitened and flattened."""
+        white = np.empty((len(steps), self._free.size))
+        direction.whiten_steps(self.roots, steps, white)
+        return white
 
     def raw_step(self, white: Floats) -> Floats:
         step = np.empty(white.shape)
@@ -112,7 +114,7 @@ class Climber:
         return _Metric(roots, self._free)
 
     def _remember(self, old: Point, new: Point, metric: _Metric) -> None:
-        step = metric.of_steps(new.x - old.x)[0]
+        step = metric.of_steps((new.x - old.x)[None])[0]
         change = metric.of_gradient(old.gradient - new.gradient).ravel()
         if step @ change > 0:
             slot = self._remembered % _MEMORY

@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints
+from irtfit.arrays import Flags, Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine import kernels
+from irtfit.engine.workspace import borrow
 from irtfit.models.layout import Layout
 from irtfit.parallel import map_tasks
 
@@ -69,17 +70,24 @@ class Patterns:
     @cached_property
     def persons(self) -> float:
         """The total weight of those who answered anything."""
-        return float(self.weights @ (self.starts[1:] > self.starts[:-1]))
+        return self.total(self.starts[1:] > self.starts[:-1])
+
+    def total(self, values: Floats | Flags) -> float:
+        """The weighted sum over patterns. BLAS's would change in its last digit with its threads."""
+        return float(np.add.reduce(self.weights * values))
 
     def by_person(self, values: Floats) -> Floats:
         return values if self.of_person is None else values[self.of_person]
 
     def expected_counts(self, probabilities: Floats, prior: Floats) -> tuple[Floats, Floats]:
-        """Each pattern's log-likelihood, and the expected count of each cell at each node."""
+        """Each pattern's log-likelihood, and the expected count of each cell at each node.
+
+        The counts last only until this thread's next pass.
+        """
         table, logliks = self._table(probabilities), np.empty(len(self.weights))
 
         def count(chunk: slice) -> Floats:
-            counts, scratch = _aligned(table.shape), _aligned((2, len(prior)))
+            counts, scratch = borrow("counts", *table.shape), borrow("joint", 2, len(prior))
             starts = self.starts[chunk.start : chunk.stop + 1]
             kernels.expected_counts(
                 table, prior, starts, self.rows, self.weights[chunk], self.recipes, scratch,
@@ -90,7 +98,7 @@ class Patterns:
         chunks = self._chunks(table)
         if len(chunks) == 1:
             return logliks, count(chunks[0])
-        counts, *others = map_tasks(count, chunks)
+        counts, *others = map_tasks(lambda chunk: count(chunk).copy(), chunks)
         for other in others:
             counts += other
         return logliks, counts
@@ -117,7 +125,7 @@ class Patterns:
         def average(chunk: slice) -> None:
             with_end = slice(chunk.start, chunk.stop + 1)
             kernels.posterior_means(
-                table, prior, self.starts[with_end], self.rows, _aligned((2, len(prior))),
+                table, prior, self.starts[with_end], self.rows, borrow("joint", 2, len(prior)),
                 means.logliks[chunk], common, means.common[chunk], functions,
                 choice_starts[with_end], choices, means.chosen,
             )  # fmt: skip
@@ -126,28 +134,20 @@ class Patterns:
         return means
 
     def _table(self, probabilities: Floats) -> Floats:
-        table = _aligned((len(probabilities) + len(self.recipes), probabilities.shape[1]))
+        table = borrow("table", len(probabilities) + len(self.recipes), probabilities.shape[1])
         kernels.fill_table(probabilities, self.recipes, table)
         return table
 
     def _chunks(self, table: Floats) -> list[slice]:
         """Runs of patterns. The size of the work sets them, never the number of threads."""
         n_patterns, work = len(self.weights), len(self.rows) * table.shape[1]
-        if work < _WORK_WORTH_A_THREAD:
+        if work < _WORK_WORTH_A_THREAD or len(self.rows) < 10 * len(table):
             return [slice(0, n_patterns)]
         # Each chunk clears and folds a table of its own, which must stay small beside its work.
         wanted = 2 * math.ceil(work / (2 * _WORK_PER_CHUNK))
         number = max(2, min(wanted, 2 * (len(self.rows) // (32 * len(table)))))
         edges = [n_patterns * chunk // number for chunk in range(number + 1)]
         return [slice(first, last) for first, last in pairwise(edges)]
-
-
-def _aligned(shape: tuple[int, ...]) -> Floats:
-    """An empty table that starts on a cache line, so that no vector straddles two."""
-    size = shape[0] * shape[1]
-    memory = np.empty(size + 8)
-    skip = -memory.ctypes.data % 64 // 8
-    return memory[skip : skip + size].reshape(shape)
 
 
 def _plan_blocks(

@@ -64,7 +64,7 @@ class Search:
 
     def loglik(self, grid: Grid) -> float:
         """At `x`, without any penalty. It costs about half a pass."""
-        return float(self.sample.patterns.weights @ self._posterior_means(grid).logliks)
+        return self.sample.patterns.total(self._posterior_means(grid).logliks)
 
     def approach(self, tolerance: float = _ROUGH_TOLERANCE) -> None:
         """Get near the top cheaply, learning any priors on the way."""
@@ -79,11 +79,11 @@ class Search:
             point, stop = self._climb(tolerance)
             finer = self.grid_for_x(0.75 * self.spacing, self.radius + 0.7)
             loglik = self.loglik(finer)
-            error = abs(loglik - float(self.sample.patterns.weights @ point.logliks))
+            error = abs(loglik - self.sample.patterns.total(point.logliks))
             if error < GRID_TOLERANCE:
                 break
             outside = self._posterior_means(finer, finer.beyond(self.radius)[None]).common[:, 0]
-            if self.sample.patterns.weights @ outside > min(error, 1.0) / 4:
+            if self.sample.patterns.total(outside) > min(error, 1.0) / 4:
                 self.radius += 1.5
             elif len(finer.weights) > 1.2 * len(self.grid.weights):
                 self.spacing *= 0.75

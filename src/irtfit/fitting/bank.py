@@ -1,6 +1,7 @@
 """A calibration from item parameters that the user gives."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,9 @@ def _rows(numbers: Any, what: str) -> Floats:
     """A row an item, with short rows padded by NaN."""
     try:
         if isinstance(numbers, list | tuple):
-            return pd.DataFrame([np.atleast_1d(row) for row in numbers]).to_numpy(dtype=float)
+            numbers = np.transpose(
+                list(zip_longest(*map(np.atleast_1d, numbers), fillvalue=np.nan))
+            )
         table = np.atleast_1d(np.asarray(numbers, dtype=float))
     except (TypeError, ValueError):
         raise InputError(

@@ -49,13 +49,12 @@ MARGINAL_TO_CONDITIONAL = 1.2
 
 
 def logistic_pair(logit: Floats, out: Floats) -> Floats:
-    """Put 1 - logistic in `out[:, 0]` and logistic in `out[:, 1]`, each to full precision."""
-    odds_against, chance = out[:, 0], out[:, 1]
-    np.negative(logit, out=odds_against)
-    np.minimum(odds_against, 300.0, out=odds_against)  # Never an overflow or an exact zero.
-    np.maximum(odds_against, -300.0, out=odds_against)
-    np.exp(odds_against, out=odds_against)
-    np.add(odds_against, 1.0, out=chance)
-    np.reciprocal(chance, out=chance)
-    odds_against *= chance
+    """Put 1 - logistic in `out[:, 0]` and logistic in `out[:, 1]`, each to full precision.
+
+    `logit` is overwritten.
+    """
+    odds = np.exp(logit.clip(-300.0, 300.0, out=logit), out=logit)  # No overflow, no exact zero.
+    against = odds + 1.0
+    out[:, 0] = np.reciprocal(against, out=against)
+    out[:, 1] = np.multiply(odds, against, out=against)
     return out

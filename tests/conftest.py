@@ -1,0 +1,32 @@
+import json
+from pathlib import Path
+
+import pytest
+
+REFERENCE = Path(__file__).parent / "reference"
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip(
+            "needs the public data in ../shared, which belong to others and are not shipped"
+        )
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def in_r():
+    """R's results on the files in tests/reference; make_reference.R there made both."""
+    return json.loads((REFERENCE / "reference.json").read_text())
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -1,0 +1,146 @@
+"""The engine against brute force, and properties that must hold for any data."""
+
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import plain
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from scipy.optimize import minimize
+
+import irtfit
+from irtfit import Spec
+from irtfit.models.families import FAMILIES
+
+TWO_SCALES = {"A": "q[1-4]", "B": "q[4-8]"}
+SPECS = [
+    Spec("rasch"),
+    Spec("3pl", guessing="shared"),
+    Spec("3pl", 2),
+    Spec("rasch", TWO_SCALES),
+    Spec("2pl", TWO_SCALES, fixed={"q1": {"slope_1": 1.3, "intercept": 0.4}}),
+    Spec("3pl", priors="learned"),
+    Spec("2pl", 2, priors="learned"),
+    Spec("3pl", priors={"slope": "lognormal(0, 1)", "guessing": "beta(5, 17)"}),
+]
+
+
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+def test_a_family_knows_its_derivatives(family):
+    eta = np.linspace(-5, 5, 7) * np.array([[0.5], [1.5]])
+    shape = family.start(
+        np.array([[9.0, 20, 14, 7], [30, 8, 12, 5]])[:, : 4 if family.polytomous else 2]
+    )
+    chances = family.probabilities(eta, shape)
+    assert_allclose(chances.sum(axis=1), 1)
+    for column, step in enumerate(1e-6 * np.eye(shape.shape[1])):
+        ratio = family.probabilities(eta, shape + step) / family.probabilities(eta, shape - step)
+        assert_allclose(
+            family.scores(eta, shape, chances)[:, column], np.log(ratio) / 2e-6, atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_the_gradient_is_the_objectives(spec):
+    data = plain.binary(400, plain.simple_structure(2, 4) + 0.5, guessing=0.1, missing=0.1)
+    search, rng = irtfit.fit(data, spec).estimate.search, np.random.default_rng(0)
+    search.settle()
+    x = search.x + search.unknowns.free * rng.uniform(0.02, 0.1, search.x.shape)
+    step = search.unknowns.free * rng.normal(0, 1e-6, x.shape)
+    change = search.objective(x + step).value - search.objective(x - step).value
+    assert change == pytest.approx(2 * np.vdot(search.objective(x).gradient, step), rel=1e-4)
+
+
+def test_a_general_optimiser_finds_the_same_maximum():
+    data = plain.binary(600, np.full(5, 1.3), missing=0.2)
+
+    def loss(x):
+        model = irtfit.Model(x[:5], x[5:], items=list(data))
+        return -plain.person_logliks(model, data, per_side=61).sum()
+
+    best, fit = minimize(loss, np.r_[np.ones(5), np.zeros(5)]), irtfit.fit(data, "2pl")
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-3)
+    assert_allclose(np.r_[fit.model.slopes, fit.model.intercepts], best.x, atol=5e-3)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(
+    model=st.sampled_from(
+        ["rasch", "2pl", "3pl", "pcm", "gpcm", "grm", "2f-2pl", "2f-grm", "grm+prior"]
+    ),
+    persons=st.integers(60, 500),
+    items=st.integers(6, 25),
+    missing=st.sampled_from([0, 0.1, 0.5]),
+    seed=st.integers(0, 1000),
+)
+def test_the_likelihood_is_the_fine_grid_integral(model, persons, items, missing, seed):
+    simulate = plain.ratings if "cm" in model or "grm" in model else plain.binary
+    data = simulate(persons, items, seed=seed, missing=missing)
+    fit = irtfit.fit(data, model)
+    exact = plain.person_logliks(
+        fit.model, plain.categories_of(data), per_side=161 if "2f" in model else 801, reach=7
+    )
+    assert fit.converged
+    assert fit.loglik == pytest.approx(exact.sum(), abs=0.05)
+    assert_allclose(fit.person_loglik(data), exact, atol=0.01)
+
+
+@pytest.mark.parametrize("model", ["3f-2pl", "3f-gpcm"])
+def test_three_factors(model):
+    simulate = plain.ratings if "gpcm" in model else plain.binary
+    data = simulate(800, plain.simple_structure(3, 4))
+    fit = irtfit.fit(data, model)
+    assert fit.loglik == pytest.approx(
+        plain.person_logliks(fit.model, data, reach=6).sum(), abs=0.05
+    )
+    main = fit.loadings.to_numpy().argmax(axis=1).reshape(3, 4)
+    assert (main == main[:, :1]).all()
+    assert set(main[:, 0]) == {0, 1, 2}
+    assert (fit.loadings**2).sum().is_monotonic_decreasing
+    assert fit.items.filter(like="se_slope").notna().all(axis=None)
+
+
+@pytest.mark.parametrize("model", ["2pl", "3pl+prior", "2f-2pl"])
+def test_the_order_of_rows_and_columns_does_not_matter(model):
+    data = plain.binary(
+        600, plain.simple_structure(2, 5) + np.linspace(0.2, 0.7, 10)[:, None], missing=0.1
+    )
+    first, second = irtfit.fit(data, model), irtfit.fit(data.iloc[::-1, ::-1], model)
+    assert first.loglik == pytest.approx(second.loglik, abs=0.005)
+    assert_allclose(first.model.slopes, second.model.slopes[::-1], atol=0.01)
+
+
+def test_the_result_is_identical_for_any_jobs():
+    data = plain.binary(20_000, 30)
+    one, three = irtfit.fit(data, "2pl", jobs=1), irtfit.fit(data, "2pl", jobs=3)
+    assert one.loglik == three.loglik
+    assert_frame_equal(one.items, three.items, check_exact=True)
+
+
+def _loglik_of_a_large_fit(seed):
+    return irtfit.fit(plain.binary(20_000, 30, seed=seed), "2pl", jobs=2).loglik
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_fits_run_in_threads_and_after_a_fork():
+    expected = list(map(_loglik_of_a_large_fit, range(4)))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(_loglik_of_a_large_fit, range(4))) == expected
+    if hasattr(os, "fork"):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(_loglik_of_a_large_fit, [0]).get(60) == expected[0]
+
+
+def test_the_standard_errors_of_long_tests_are_close_to_the_exact_ones(monkeypatch):
+    data = plain.binary(300, 200)
+    exact = irtfit.fit(data, "2pl").items
+    monkeypatch.setattr("irtfit.engine.information.MOST_EXACT_PARAMETERS", 10)
+    approximate = irtfit.fit(data, "2pl").items
+    assert_allclose(
+        approximate[["se_slope", "se_intercept"]], exact[["se_slope", "se_intercept"]], rtol=0.05
+    )
