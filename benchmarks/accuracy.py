@@ -43,9 +43,7 @@ def coverage():
             responses = respond(rng, rng.normal(size=persons), *truth.values())
             weights = rng.lognormal(0, 0.6, persons) if weighted else None
             items = irtfit.fit(irtfit.Responses(responses, weight=weights), model).items
-            hits.append(
-                pd.DataFrame({n: abs(items[n] - t) / items[f"se_{n}"] for n, t in truth.items()})
-            )
+            hits.append(pd.DataFrame({n: abs(items[n] - t) / items[f"se_{n}"] for n, t in truth.items()}))
         errors = pd.concat(hits).dropna(axis=1, how="all")
         shares = ((errors < 1.96).sum() / errors.count()).round(3).to_dict()
         print(f"{model}, {persons:,} persons{', weighted' * weighted}: {shares}")
@@ -59,9 +57,7 @@ def priors():
     wins = 0
     for _ in range(100):
         sample = respond(rng, rng.normal(size=500), *items)
-        scores = [
-            irtfit.fit(sample, m).person_loglik(fresh).sum() for m in ("3pl+prior", "2pl", "3pl")
-        ]
+        scores = [irtfit.fit(sample, m).person_loglik(fresh).sum() for m in ("3pl+prior", "2pl", "3pl")]
         wins += np.argmax(scores) == 0
     print(f"3pl+prior beats both 2pl and 3pl in {wins} of 100 samples")
 
@@ -77,21 +73,11 @@ def wide():
             scores = irtfit.fit(responses, model).scores()
             stretch, shift = np.polyfit(scores["theta"], theta, 1)
             errors = (stretch * scores["theta"] + shift - theta) / (stretch * scores["se"])
-            ranks = [
-                spearmanr(score, theta)[0] for score in (scores["theta"], responses.sum(axis=1))
-            ]
+            ranks = [spearmanr(score, theta)[0] for score in (scores["theta"], responses.sum(axis=1))]
             rows.append(
-                (
-                    model,
-                    scores["theta"].nunique(),
-                    *ranks,
-                    ranks[0] >= ranks[1],
-                    (errors.abs() < 1.96).mean(),
-                )
+                (model, scores["theta"].nunique(), *ranks, ranks[0] >= ranks[1], (errors.abs() < 1.96).mean())
             )
-    table = pd.DataFrame(
-        rows, columns=["model", "distinct", "rank", "rank of sum", "as good", "coverage"]
-    )
+    table = pd.DataFrame(rows, columns=["model", "distinct", "rank", "rank of sum", "as good", "coverage"])
     print(table.groupby("model").agg(["min", "mean"]).round(4).T)
 
 

@@ -78,9 +78,7 @@ def theta_irt(responses, model):
     if model in ("2pl", "3pl"):
         floats = responses.astype(float)
         for nodes in (61, 101):
-            seconds, fit = best_time(
-                lambda n=nodes: theta.fit(floats, model.upper(), n_points=n), 0.3
-            )
+            seconds, fit = best_time(lambda n=nodes: theta.fit(floats, model.upper(), n_points=n), 0.3)
             yield Timing(f"theta-irt ({nodes} nodes)", seconds, fit.loglik)
 
 

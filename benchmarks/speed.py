@@ -57,9 +57,7 @@ def seven_models():
     for (model, ours), (took, loglik) in zip(result.table["loglik"].items(), theirs, strict=True):
         print(f"  {model:8} irtfit {ours:12,.2f}   R mirt {loglik:12,.2f} in {took:6.1f} s")
     total = sum(took for took, _ in theirs)
-    print(
-        f"irtfit's 119 fits {seconds:.1f} s, R mirt's 7 fits {total:.0f} s: 1/{total / seconds:.1f}"
-    )
+    print(f"irtfit's 119 fits {seconds:.1f} s, R mirt's 7 fits {total:.0f} s: 1/{total / seconds:.1f}")
 
 
 def in_new_process(function, *arguments):
@@ -95,19 +93,13 @@ def scaling():
     pairs = {
         "2pl, persons x 100, as floats": (_time_tall, [100_000], [1_000_000]),
         "2pl+prior, long form, more persons": (_time_sparse, [3_000, 2_000], [30_000, 2_000]),
-        "2pl+prior, long form, more persons and items": (
-            _time_sparse,
-            [3_000, 2_000],
-            [30_000, 20_000],
-        ),
+        "2pl+prior, long form, more persons and items": (_time_sparse, [3_000, 2_000], [30_000, 20_000]),
     }
     for name, (function, small, large) in pairs.items():
-        (short, low), (long, high) = (
-            in_new_process(function, *small),
-            in_new_process(function, *large),
-        )
+        (short, low), (long, high) = (in_new_process(function, *small), in_new_process(function, *large))
         print(
-            f"{name}: {small} {short:.3f} s, {low:.2f} GB; {large} {long:.3f} s, {high:.2f} GB; {long / short:.1f} times"
+            f"{name}: {small} {short:.3f} s, {low:.2f} GB; {large} {long:.3f} s, {high:.2f} GB; "
+            f"{long / short:.1f} times"
         )
     seconds, peak = in_new_process(_time_assistments)
     print(f"ASSISTments, 2pl+prior with standard errors: {seconds:.1f} s, {peak:.2f} GB")

@@ -10,9 +10,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 @pytest.fixture(scope="session")
 def shared():
     if not (SHARED / "data").is_dir():
-        pytest.skip(
-            "needs the public data in ../shared, which belong to others and are not shipped"
-        )
+        pytest.skip("needs the public data in ../shared, which belong to others and are not shipped")
     return SHARED
 
 

@@ -43,9 +43,7 @@ def test_compare_as_json_and_files(run, exam, tmp_path):
     expected = irtfit.compare(exam, folds=3)
     assert found["verdict"] == expected.verdict
     assert found["table"][0]["lrt_p"] is None
-    assert_allclose(
-        pd.read_csv(tmp_path / "out" / "comparison.csv")["cvll_mp"], expected.table["cvll_mp"]
-    )
+    assert_allclose(pd.read_csv(tmp_path / "out" / "comparison.csv")["cvll_mp"], expected.table["cvll_mp"])
 
 
 def test_fit_save_and_score(run, exam, tmp_path):

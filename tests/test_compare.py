@@ -34,15 +34,9 @@ def test_folds_equal_separate_fits_to_each_training_set(model):
             persons = np.flatnonzero(hidden[name])
             given, chances = data[name].to_numpy()[persons].astype(int), plain.curves(item, theta)
             totals["cvll_mr"] += np.log(chances[given, persons].clip(1e-10)).sum()
-            totals["cvll_mr_integrated"] += np.log(
-                integrated[name].to_numpy()[persons, given]
-            ).sum()
-            totals["cvacc_mr"] += (
-                chances.argmax(axis=0)[persons] == given
-            ).sum() / data.count().sum()
-    assert_allclose(
-        result.table.loc[model, list(totals)].astype(float), list(totals.values()), atol=1e-3
-    )
+            totals["cvll_mr_integrated"] += np.log(integrated[name].to_numpy()[persons, given]).sum()
+            totals["cvacc_mr"] += (chances.argmax(axis=0)[persons] == given).sum() / data.count().sum()
+    assert_allclose(result.table.loc[model, list(totals)].astype(float), list(totals.values()), atol=1e-3)
 
 
 def test_folds_are_even(result):
@@ -87,16 +81,8 @@ def test_information_criteria_and_ratio_tests(result):
 
 def test_only_nested_models_are_tested():
     scales = {"A": "q[1-3]", "B": "q[4-6]"}
-    models = {
-        "pcm": "pcm",
-        "grm": "grm",
-        "gpcm": "gpcm",
-        "cfa": Spec("grm", scales),
-        "efa": "2f-grm",
-    }
-    table = irtfit.compare(
-        plain.ratings(300, plain.simple_structure(2, 3) + 0.3), models, folds=2
-    ).table
+    models = {"pcm": "pcm", "grm": "grm", "gpcm": "gpcm", "cfa": Spec("grm", scales), "efa": "2f-grm"}
+    table = irtfit.compare(plain.ratings(300, plain.simple_structure(2, 3) + 0.3), models, folds=2).table
     assert table["lrt_against"].tolist() == ["", "", "pcm", "grm", "cfa"]
     assert table["imv"].isna().all()
 
@@ -109,9 +95,7 @@ def test_imv(result):
         baseline += np.log(held * means + (1 - held) * (1 - means)).sum().sum()
 
     def coin(total):
-        return optimize.brentq(
-            lambda w: stats.entropy([w, 1 - w]) + total / data.count().sum(), 0.5, 0.999
-        )
+        return optimize.brentq(lambda w: stats.entropy([w, 1 - w]) + total / data.count().sum(), 0.5, 0.999)
 
     expected = coin(result.table.loc["2pl", "cvll_mr_integrated"]) / coin(baseline) - 1
     assert result.table.loc["2pl", "imv"] == pytest.approx(expected)
@@ -120,17 +104,14 @@ def test_imv(result):
 def test_the_seed_matters_and_jobs_do_not():
     data = plain.binary(300, 8)
     one, three, other = (
-        irtfit.compare(data, "rasch,2f-2pl", 3, seed, jobs).table
-        for seed, jobs in [(0, 1), (0, 3), (1, 1)]
+        irtfit.compare(data, "rasch,2f-2pl", 3, seed, jobs).table for seed, jobs in [(0, 1), (0, 3), (1, 1)]
     )
     assert_frame_equal(one, three, check_exact=True)
     assert (one["cvll_mp"] != other["cvll_mp"]).all()
 
 
 def test_a_spurious_factor_seldom_wins():
-    results = (
-        irtfit.compare(plain.binary(600, 20, seed=seed), ["2pl", "2f-2pl"]) for seed in range(20)
-    )
+    results = (irtfit.compare(plain.binary(600, 20, seed=seed), ["2pl", "2f-2pl"]) for seed in range(20))
     assert sum(result.best("persons") == "2f-2pl" for result in results) <= 2
 
 
@@ -139,9 +120,7 @@ def test_weights_reach_the_folds_and_the_totals():
     result = irtfit.compare(irtfit.Responses(data, weight=weights), ["rasch", "2pl"], folds=2)
     held = (result.person_folds == 0).to_numpy()
     training = irtfit.fit(irtfit.Responses(data[~held], weight=weights[~held]), "2pl")
-    assert_allclose(
-        result.pointwise()["2pl"][held], training.person_loglik(data[held]) * weights[held]
-    )
+    assert_allclose(result.pointwise()["2pl"][held], training.person_loglik(data[held]) * weights[held])
     assert result.table[["aic", "bic", "lrt_p"]].isna().all(axis=None)
     assert "do not hold with sampling weights" in " ".join(repr(result).split())
 

@@ -33,16 +33,12 @@ SPECS = [
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 def test_a_family_knows_its_derivatives(family):
     eta = np.linspace(-5, 5, 7) * np.array([[0.5], [1.5]])
-    shape = family.start(
-        np.array([[9.0, 20, 14, 7], [30, 8, 12, 5]])[:, : 4 if family.polytomous else 2]
-    )
+    shape = family.start(np.array([[9.0, 20, 14, 7], [30, 8, 12, 5]])[:, : 4 if family.polytomous else 2])
     chances = family.probabilities(eta, shape)
     assert_allclose(chances.sum(axis=1), 1)
     for column, step in enumerate(1e-6 * np.eye(shape.shape[1])):
         ratio = family.probabilities(eta, shape + step) / family.probabilities(eta, shape - step)
-        assert_allclose(
-            family.scores(eta, shape, chances)[:, column], np.log(ratio) / 2e-6, atol=1e-6
-        )
+        assert_allclose(family.scores(eta, shape, chances)[:, column], np.log(ratio) / 2e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
@@ -70,9 +66,7 @@ def test_a_general_optimiser_finds_the_same_maximum():
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
-    model=st.sampled_from(
-        ["rasch", "2pl", "3pl", "pcm", "gpcm", "grm", "2f-2pl", "2f-grm", "grm+prior"]
-    ),
+    model=st.sampled_from(["rasch", "2pl", "3pl", "pcm", "gpcm", "grm", "2f-2pl", "2f-grm", "grm+prior"]),
     persons=st.integers(60, 500),
     items=st.integers(6, 25),
     missing=st.sampled_from([0, 0.1, 0.5]),
@@ -95,9 +89,7 @@ def test_three_factors(model):
     simulate = plain.ratings if "gpcm" in model else plain.binary
     data = simulate(800, plain.simple_structure(3, 4))
     fit = irtfit.fit(data, model)
-    assert fit.loglik == pytest.approx(
-        plain.person_logliks(fit.model, data, reach=6).sum(), abs=0.05
-    )
+    assert fit.loglik == pytest.approx(plain.person_logliks(fit.model, data, reach=6).sum(), abs=0.05)
     main = fit.loadings.to_numpy().argmax(axis=1).reshape(3, 4)
     assert (main == main[:, :1]).all()
     assert set(main[:, 0]) == {0, 1, 2}
@@ -107,9 +99,7 @@ def test_three_factors(model):
 
 @pytest.mark.parametrize("model", ["2pl", "3pl+prior", "2f-2pl"])
 def test_the_order_of_rows_and_columns_does_not_matter(model):
-    data = plain.binary(
-        600, plain.simple_structure(2, 5) + np.linspace(0.2, 0.7, 10)[:, None], missing=0.1
-    )
+    data = plain.binary(600, plain.simple_structure(2, 5) + np.linspace(0.2, 0.7, 10)[:, None], missing=0.1)
     first, second = irtfit.fit(data, model), irtfit.fit(data.iloc[::-1, ::-1], model)
     assert first.loglik == pytest.approx(second.loglik, abs=0.005)
     assert_allclose(first.model.slopes, second.model.slopes[::-1], atol=0.01)
@@ -141,6 +131,4 @@ def test_the_standard_errors_of_long_tests_are_close_to_the_exact_ones(monkeypat
     exact = irtfit.fit(data, "2pl").items
     monkeypatch.setattr("irtfit.engine.information.MOST_EXACT_PARAMETERS", 10)
     approximate = irtfit.fit(data, "2pl").items
-    assert_allclose(
-        approximate[["se_slope", "se_intercept"]], exact[["se_slope", "se_intercept"]], rtol=0.05
-    )
+    assert_allclose(approximate[["se_slope", "se_intercept"]], exact[["se_slope", "se_intercept"]], rtol=0.05)

@@ -114,7 +114,7 @@ def test_identical_items_are_named_with_a_remedy(simulate, model):
 
 
 def test_thirty_persons_get_an_explanation_and_a_remedy():
-    data = plain.binary(30, 10, seed=4)
+    data = plain.binary(30, 10, seed=0)
     with pytest.warns(FitWarning, match=r"Too few persons.*\+prior"):
         assert irtfit.fit(data, "2pl").converged
     assert irtfit.fit(data, "2pl+prior").items["slope"].max() < 4
@@ -193,8 +193,7 @@ def test_groups_with_no_common_item_are_reported(simulate, model):
 
 
 @pytest.mark.parametrize(
-    ("model", "items"),
-    [("rasch", 1), ("2pl", 2), ("3pl", 3), ("2f-2pl", 4), ("3f-2pl", 5), ("grm", 2)],
+    ("model", "items"), [("rasch", 1), ("2pl", 2), ("3pl", 3), ("2f-2pl", 4), ("3f-2pl", 5), ("grm", 2)]
 )
 def test_too_few_items_are_refused(model, items):
     data = plain.binary(300, items)

@@ -20,15 +20,10 @@ CORRELATED = [[1.5, 0.6], [0.6, 0.8]]
 MODELS = {
     "3pl": Model([0.7, 1, 1.4, 2, 2.5], [1, 0.5, 0, -0.5, -1], 0.15, mean=0.5, covariance=2),
     "mixed": Model(
-        [1, 1.5, 0.8, 2],
-        [[1, 0, -1], [0.3], [0.5, 1], [2, -1]],
-        family=["grm", "2pl", "gpcm", "grm"],
+        [1, 1.5, 0.8, 2], [[1, 0, -1], [0.3], [0.5, 1], [2, -1]], family=["grm", "2pl", "gpcm", "grm"]
     ),
     "2f": Model(
-        plain.simple_structure(2, 3) + 0.2,
-        np.linspace(-1, 1, 6),
-        mean=[0.3, -0.2],
-        covariance=CORRELATED,
+        plain.simple_structure(2, 3) + 0.2, np.linspace(-1, 1, 6), mean=[0.3, -0.2], covariance=CORRELATED
     ),
 }
 
@@ -74,8 +69,7 @@ def test_wle_with_two_factors_maximises_the_likelihood_under_jeffreys_prior():
             chance = plain.expit(model.slopes @ theta + model.intercepts)
             information = (model.slopes.T * chance * (1 - chance)) @ model.slopes
             return (
-                -plain.log_likelihoods(model, row, theta[None]).item()
-                - np.linalg.slogdet(information)[1] / 2
+                -plain.log_likelihoods(model, row, theta[None]).item() - np.linalg.slogdet(information)[1] / 2
             )
 
         assert_allclose(found, minimize(loss, np.zeros(2)).x, atol=1e-3)
@@ -118,20 +112,14 @@ def test_a_faulty_bank_is_refused(arguments, message):
         Model(**{"slopes": [1, 1], "intercepts": [0, 0], **arguments})
 
 
-@pytest.mark.parametrize(
-    "spec", ["pcm", "gpcm+prior", "2f-grm", Spec({"q1": "3pl", "*": "grm"})], ids=str
-)
+@pytest.mark.parametrize("spec", ["pcm", "gpcm+prior", "2f-grm", Spec({"q1": "3pl", "*": "grm"})], ids=str)
 def test_a_saved_fit_opens_whole(spec, tmp_path):
     data = plain.ratings(400, 7, missing=0.1).assign(q1=lambda d: d["q1"].clip(upper=1), same=2.0)
     fit = irtfit.fit(data, spec)
     fit.save(tmp_path / "fit.json")
     for copy in (irtfit.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
         assert repr(copy) == repr(fit)
-        assert (copy.spec, copy.warnings, copy.convergence) == (
-            fit.spec,
-            fit.warnings,
-            fit.convergence,
-        )
+        assert (copy.spec, copy.warnings, copy.convergence) == (fit.spec, fit.warnings, fit.convergence)
         assert_frame_equal(copy.items, fit.items, check_exact=True)
         assert_frame_equal(copy.predict(data), fit.predict(), check_exact=True)
     with pytest.raises(InputError, match="does not hold its responses"):

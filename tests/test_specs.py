@@ -23,19 +23,14 @@ def test_a_family_for_each_item():
     fit = irtfit.fit(data, Spec({"*": "grm", "q1": "3pl", "q2": "2pl", "q3": "gpcm"}))
     assert fit.items["family"].tolist() == ["3pl", "2pl", "gpcm", *["grm"] * 5]
     assert fit.n_params == 3 + 2 + 6 * 4
-    assert fit.loglik == pytest.approx(
-        plain.person_logliks(fit.model, data.astype(float)).sum(), abs=0.01
-    )
+    assert fit.loglik == pytest.approx(plain.person_logliks(fit.model, data.astype(float)).sum(), abs=0.01)
 
 
 def test_anchors_put_a_new_group_on_the_old_scale():
     slopes, intercepts = np.linspace(1, 2, 10), np.linspace(-1, 1, 10)
     abilities = np.random.default_rng(3).normal(0.8, 1.4, 6000)
     data = plain.binary(6000, slopes, intercepts, abilities=abilities)
-    fixed = {
-        f"q{j + 1}": {"slope": slopes[j], "difficulty": -intercepts[j] / slopes[j]}
-        for j in range(5)
-    }
+    fixed = {f"q{j + 1}": {"slope": slopes[j], "difficulty": -intercepts[j] / slopes[j]} for j in range(5)}
     fit = irtfit.fit(data, Spec("2pl", fixed=fixed))
     assert fit.n_params == 12
     assert_allclose([fit.trait_mean[0], fit.trait_covariance[0, 0] ** 0.5], [0.8, 1.4], atol=0.06)
@@ -59,7 +54,7 @@ def test_a_spec_from_toml(write):
     path = write('family = "grm"\n[factors]\nA = "q[1-3]"\nB = ["q4", "q5", "q6"]\n', "scales.toml")
     fit = irtfit.fit(plain.ratings(400, plain.simple_structure(2, 3)), path)
     assert (fit.name, list(fit.loadings), fit.n_params) == ("scales", ["A", "B"], 25)
-    with pytest.raises(InputError, match="Unknown key 'factor'. Did you mean 'factors'"):
+    with pytest.raises(InputError, match=r"Unknown key 'factor'. Did you mean 'factors'"):
         irtfit.fit(plain.binary(50, 5), write("factor = 2", "bad.toml"))
 
 
@@ -92,9 +87,7 @@ def test_a_binary_model_names_the_item_with_three_values():
 def test_a_learned_prior_finds_the_items_centre_and_spread(spread):
     slopes = np.random.default_rng(2).normal(1.6, spread, 120)
     fit = irtfit.fit(plain.binary(600, slopes), "2pl+prior")
-    centre, learned = map(
-        float, fit.priors["slope"].removeprefix("normal(").split(")")[0].split(",")
-    )
+    centre, learned = map(float, fit.priors["slope"].removeprefix("normal(").split(")")[0].split(","))
     assert centre == pytest.approx(1.6, abs=0.15)
     assert learned == pytest.approx(spread, abs=0.08)
     assert np.isnan([fit.aic, fit.bic]).all()
@@ -130,10 +123,7 @@ def test_standard_errors_allow_for_weights():
 def test_long_form_gives_the_wide_result():
     wide = plain.ratings(200, 6, missing=0.3).dropna(how="all").rename_axis("id")
     long = wide.stack().dropna().rename_axis(["id", "item"]).rename("resp").reset_index()
-    fit, expected = (
-        irtfit.fit(long.sample(frac=1, random_state=0), "gpcm"),
-        irtfit.fit(wide, "gpcm"),
-    )
+    fit, expected = (irtfit.fit(long.sample(frac=1, random_state=0), "gpcm"), irtfit.fit(wide, "gpcm"))
     assert fit.loglik == pytest.approx(expected.loglik, abs=1e-3)
     assert_frame_equal(fit.scores().sort_index(), expected.scores(), atol=1e-3)
     assert_frame_equal(expected.scores(long), expected.scores())

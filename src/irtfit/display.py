@@ -72,9 +72,7 @@ def table_of(
         for name, column in frame.items()
     ]
     numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-    return Table(
-        title, [str(name) for name in frame], list(zip(*columns, strict=True)), numeric, note
-    )
+    return Table(title, [str(name) for name in frame], list(zip(*columns, strict=True)), numeric, note)
 
 
 def _cell(value: Any, form: Format | None) -> str:
@@ -84,11 +82,7 @@ def _cell(value: Any, form: Format | None) -> str:
         return form(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return (
-        decimals(3)(value)
-        if isinstance(value, Real) and not isinstance(value, Integral)
-        else str(value)
-    )
+    return decimals(3)(value) if isinstance(value, Real) and not isinstance(value, Integral) else str(value)
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -128,29 +122,21 @@ def _lines(table: Table) -> list[str]:
 
 def as_html(blocks: Iterable[Block]) -> str:
     # The classes stop a notebook from reading $...$ in users' text as mathematics.
-    parts = [
-        f"<p>{escape(block)}</p>" if isinstance(block, str) else _html_table(block)
-        for block in blocks
-    ]
+    parts = [f"<p>{escape(block)}</p>" if isinstance(block, str) else _html_table(block) for block in blocks]
     return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(parts) + "</div>"
 
 
 def _html_table(table: Table) -> str:
-    sides = [
-        ' style="text-align:right"' if right else ' style="text-align:left"'
-        for right in table.numeric
-    ]
+    sides = [' style="text-align:right"' if right else ' style="text-align:left"' for right in table.numeric]
 
     def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(sides, cells, strict=True)
-        return (
-            "<tr>"
-            + "".join(f"<{tag}{side}>{escape(cell)}</{tag}>" for side, cell in pairs)
-            + "</tr>"
-        )
+        return "<tr>" + "".join(f"<{tag}{side}>{escape(cell)}</{tag}>" for side, cell in pairs) + "</tr>"
 
     caption = f"<caption>{escape(table.title)}</caption>" if table.title else ""
     body = "\n".join(row("td", cells) for cells in table.rows)
     note = f'<p class="note">{escape(table.note)}</p>' if table.note else ""
     head = row("th", table.headers)
-    return f'<div class="table"><table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table></div>{note}'
+    return (
+        f'<div class="table"><table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table></div>{note}'
+    )

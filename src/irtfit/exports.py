@@ -25,8 +25,7 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     is_row_number = isinstance(table.index, pd.RangeIndex) and table.index.name is None
     table = table.reset_index(drop=is_row_number, allow_duplicates=True)
     return table.set_axis(
-        [":".join(map(str, n)).strip(":") if isinstance(n, tuple) else str(n) for n in table],
-        axis=1,
+        [":".join(map(str, n)).strip(":") if isinstance(n, tuple) else str(n) for n in table], axis=1
     )
 
 

@@ -36,14 +36,10 @@ def require_writable(path: PathLike, *inputs: PathLike | None) -> None:
     target = Path(path).resolve()
     folder = next(parent for parent in target.parents if parent.exists()) if target.name else target
     if target.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(
-            f"Cannot write {path}: give a file's name, in a folder that you may write to."
-        )
+        raise InputError(f"Cannot write {path}: give a file's name, in a folder that you may write to.")
     for source in filter(None, inputs):
         if target.exists() and os.access(source, os.F_OK) and target.samefile(source):
-            raise InputError(
-                f"{path} is an input file, and would be replaced. Choose another name."
-            )
+            raise InputError(f"{path} is an input file, and would be replaced. Choose another name.")
 
 
 @contextmanager

@@ -29,15 +29,9 @@ _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default
 def count_workers(jobs: int) -> int:
     """The number of workers that `jobs` asks for; -1 means one for each core."""
     if jobs == -1:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not hasattr(jobs, "__index__") or jobs < 1:
-        raise InputError(
-            f"jobs must be a positive whole number, or -1 for all cores, not {jobs!r}."
-        )
+        raise InputError(f"jobs must be a positive whole number, or -1 for all cores, not {jobs!r}.")
     return int(jobs)
 
 

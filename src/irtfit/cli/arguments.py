@@ -18,17 +18,11 @@ READ_FLAGS: dict[str, dict[str, Any]] = {
     "person": {"metavar": "COLUMN", "help": "the column of person ids"},
     "weight": {"metavar": "COLUMN", "help": "the column of sampling weights"},
     "key": {"help": "the correct options: a file, a string such as ACDB, or first-row"},
-    "missing": {
-        **_LIST,
-        "help": "values that mean no response; write --missing=-9,99 for negatives",
-    },
+    "missing": {**_LIST, "help": "values that mean no response; write --missing=-9,99 for negatives"},
     "sheet": {"help": "a workbook's sheet"},
     "categories": {**_LIST, "help": "the valid responses, from low to high"},
     "reverse": {**_LIST, "help": "items to reverse"},
-    "omitted": {
-        "choices": ["missing", "wrong"],
-        "help": "what a blank counts as (default: missing)",
-    },
+    "omitted": {"choices": ["missing", "wrong"], "help": "what a blank counts as (default: missing)"},
     "count": {"metavar": "COLUMN", "help": "the column that says how many persons gave each row"},
     "layout": {"choices": ["wide", "long"], "help": "by default, told from the column names"},
     "item": {"metavar": "COLUMN", "help": "long form: the column of items"},
@@ -55,18 +49,12 @@ def build_parser() -> argparse.ArgumentParser:
             epilog=f"example:\n  irtfit {name} {example}", formatter_class=parser.formatter_class,
         )  # fmt: skip
         sub.add_argument("--json", action="store_true", help="print JSON in place of tables")
-        sub.add_argument(
-            "--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)"
-        )
+        sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)")
         return sub
 
-    compare = command(
-        "compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl"
-    )
+    compare = command("compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl")
     _add_data(compare)
-    compare.add_argument(
-        "--models", **_LIST, help=f"{_MODEL_HELP} (default: those that suit the data)"
-    )
+    compare.add_argument("--models", **_LIST, help=f"{_MODEL_HELP} (default: those that suit the data)")
     compare.add_argument("--folds", type=int, default=8, metavar="N", help="default: 8")
     _add_seed(compare)
     _add_folder(compare)
@@ -80,21 +68,15 @@ def build_parser() -> argparse.ArgumentParser:
     score = command("score", "score persons with a saved fit", "fit.json new.csv --out scores.csv")
     score.add_argument("fit", metavar="FIT.json", help="a fit that `irtfit fit --save` wrote")
     _add_data(score)
-    score.add_argument(
-        "--method", type=str.lower, choices=["eap", "map", "wle", "ml"], default="eap"
-    )
-    score.add_argument(
-        "--out", metavar="FILE", help="where to write the scores (default: print CSV)"
-    )
+    score.add_argument("--method", type=str.lower, choices=["eap", "map", "wle", "ml"], default="eap")
+    score.add_argument("--out", metavar="FILE", help="where to write the scores (default: print CSV)")
     return parser
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", nargs="?", help="the responses")
     group = parser.add_argument_group("reading the responses")
-    group.add_argument(
-        "--example", metavar="NAME", help="in place of FILE: simulated-exam, lsat6 or lsat7"
-    )
+    group.add_argument("--example", metavar="NAME", help="in place of FILE: simulated-exam, lsat6 or lsat7")
     for name, settings in READ_FLAGS.items():
         group.add_argument(f"--{name}", **settings)
 

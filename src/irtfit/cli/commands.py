@@ -60,10 +60,7 @@ def fit(options: Namespace) -> None:
     names = "loglik", "n_params", "n_persons", "aic", "bic", "converged", "priors", "weighted"
     summary = {
         "model": result.name,
-        **{
-            name: getattr(result, name)
-            for name in (*names, "trait_mean", "trait_covariance", "items")
-        },
+        **{name: getattr(result, name) for name in (*names, "trait_mean", "trait_covariance", "items")},
         "convergence": asdict(result.convergence),
         "warnings": result.warnings,
         "data": data.audit.to_dict(),

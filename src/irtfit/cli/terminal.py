@@ -49,12 +49,7 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
     from rich import progress
     from rich.console import Console
 
-    columns = (
-        label,
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-    )
+    columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
     with progress.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:

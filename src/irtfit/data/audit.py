@@ -54,9 +54,7 @@ class Audit(Displayed):
             "Repeated ids": f"{self.repeated_ids:,}" if self.repeated_ids else "",
             "Empty items": listing(self.empty_items),
             "Constant items": listing(self.constant_items),
-            "Duplicate items": listing(
-                " = ".join(map(str, same[:5])) for same in self.duplicate_items
-            ),
+            "Duplicate items": listing(" = ".join(map(str, same[:5])) for same in self.duplicate_items),
             "Unlinked groups": listing(f"[{listing(group, 3)}]" for group in self.unlinked_groups),
         }
 
@@ -83,9 +81,7 @@ def audit(matrix: ResponseMatrix, codebook: Codebook, reading: Reading, repeated
         return [codebook.items[item] for item in items]
 
     closed_up = np.flatnonzero(_has_gaps(matrix.counts > 0))
-    recodings = [f"unused categories closed up in {listing(names(closed_up))}"] * bool(
-        len(closed_up)
-    )
+    recodings = [f"unused categories closed up in {listing(names(closed_up))}"] * bool(len(closed_up))
     return Audit(
         layout=reading.layout,
         persons=matrix.n_persons,
@@ -107,4 +103,4 @@ def audit(matrix: ResponseMatrix, codebook: Codebook, reading: Reading, repeated
 
 def _has_gaps(seen: np.ndarray) -> np.ndarray:
     runs = (np.diff(seen.astype(np.int8), axis=1, prepend=0) == 1).sum(axis=1)
-    return np.asarray(runs > 1)
+    return runs > 1

@@ -29,9 +29,7 @@ class Coding:
 
 def code(tally: Tally, options: ReadOptions, key: Key) -> Coding:
     missing, names = options.missing_values, list(map(str, tally.items))
-    is_keyed = (
-        np.array([name in key for name in names]) if key else np.zeros(len(names), dtype=bool)
-    )
+    is_keyed = np.array([name in key for name in names]) if key else np.zeros(len(names), dtype=bool)
     level_of = np.full(tally.counts.shape, MISSING)
     recodings = [
         f"{tally.vocabulary.spellings[token]} means no response ({counted(int(count), 'cell')})"
@@ -51,9 +49,7 @@ def code(tally: Tally, options: ReadOptions, key: Key) -> Coding:
         choices, option_of = _code_keyed(_only(tally, is_keyed), missing, key, level_of)
         recodings.append(f"{counted(int(is_keyed.sum()), 'item')} scored by the key")
 
-    reverse = (
-        matching(as_list(options.reverse), names, "reverse") if options.reverse is not None else []
-    )
+    reverse = matching(as_list(options.reverse), names, "reverse") if options.reverse is not None else []
     if reverse:
         level_of[reverse] = np.where(
             level_of[reverse] == MISSING, MISSING, len(scale) - 1 - level_of[reverse]
@@ -63,14 +59,10 @@ def code(tally: Tally, options: ReadOptions, key: Key) -> Coding:
     if omitted == "wrong":
         level_of[:, EMPTY] = 0
     if blanks := int(tally.counts[:, EMPTY].sum()) if key or options.omitted else 0:
-        recodings.append(
-            f"{counted(blanks, 'omitted answer')} counted as {omitted} (see `omitted`)"
-        )
+        recodings.append(f"{counted(blanks, 'omitted answer')} counted as {omitted} (see `omitted`)")
     kept_key = {name: key[name] for name in names if name in key}
     reversed_names = tuple(names[item] for item in reverse)
-    codebook = Codebook(
-        tuple(tally.items), scale, missing, reversed_names, kept_key, choices, omitted
-    )
+    codebook = Codebook(tuple(tally.items), scale, missing, reversed_names, kept_key, choices, omitted)
     return Coding(codebook, level_of, option_of, recodings)
 
 
@@ -87,9 +79,7 @@ def _code_scored(
     else:
         meant, scale = inferred_scale(tally, used)
         if options.reverse is not None and len(scale) > 2:  # A mirror needs the unused levels too.
-            scale = tuple(
-                range(int(scale[0]), int(scale[-1]) + 1, int(np.gcd.reduce(np.diff(scale))))
-            )
+            scale = tuple(range(int(scale[0]), int(scale[-1]) + 1, int(np.gcd.reduce(np.diff(scale)))))
     changes = []
     for token, value in sorted(meant.items(), key=lambda pair: scale.index(pair[1])):
         level_of[:, token] = level = scale.index(value)
@@ -111,24 +101,17 @@ def _code_keyed(
             f"The key has {listing(sorted(map(str, keyed)))}, but the responses are "
             f"{listing(sorted(map(str, used.values())))}. Write both in the same way."
         )
-    if strays := [
-        token for token, value in used.items() if not _is_option(value, keyed, used.values())
-    ]:
+    if strays := [token for token, value in used.items() if not _is_option(value, keyed, used.values())]:
         problem = f"The key's options are {listing(sorted(map(str, keyed)), 12)}."
         remedy = "Correct it, or declare it with `missing` (--missing) if it means no response."
         tally.refuse(strays, problem, remedy)
-    choices = tuple(
-        sorted({*used.values(), *keyed}, key=lambda value: (isinstance(value, str), value))
-    )
+    choices = tuple(sorted({*used.values(), *keyed}, key=lambda value: (isinstance(value, str), value)))
     option_of = np.full(level_of.shape, MISSING)
     for item, name in enumerate(map(str, tally.items)):
         if name in key:
             level_of[item] = MISSING
             for token, value in used.items():
-                level_of[item, token], option_of[item, token] = (
-                    value in key[name],
-                    choices.index(value),
-                )
+                level_of[item, token], option_of[item, token] = (value in key[name], choices.index(value))
     return choices, option_of
 
 

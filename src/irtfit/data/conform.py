@@ -67,29 +67,26 @@ def _read_as(raw: RawTable, options: ReadOptions, codebook: Codebook) -> Respons
         scored = Responses.from_raw(
             raw, replace(options, categories=codebook.points.tolist(), missing=missing)
         )
-        book = replace(
-            scored.codebook, values=codebook.values, key=codebook.key, reverse=codebook.reverse
-        )
+        book = replace(scored.codebook, values=codebook.values, key=codebook.key, reverse=codebook.reverse)
         return scored.recoded(scored.matrix, book)
     key = options.key if options.key is not None else codebook.key or None
     omitted = options.omitted or (codebook.omitted if codebook.omitted == "wrong" else None)
-    stored = {"categories": codebook.values, "missing": missing, "key": key, "omitted": omitted}
+    stored: dict[str, Any] = {
+        "categories": codebook.values,
+        "missing": missing,
+        "key": key,
+        "omitted": omitted,
+    }
     return Responses.from_raw(raw, replace(options, **stored))
 
 
 def _is_scored_binary(raw: RawTable, positions: list[int], codebook: Codebook) -> bool:
     """Whether the new data hold 0 and 1 where the fitted data had other codes, or raw options."""
-    if (
-        len(codebook.values) != 2
-        or 0 in (codebook.options or codebook.values)
-        or 0 in codebook.missing
-    ):
+    if len(codebook.values) != 2 or 0 in (codebook.options or codebook.values) or 0 in codebook.missing:
         return False
     tokens = tokenise(raw, positions)
     used = np.flatnonzero(tokens.tally.any(axis=0)).tolist()
-    values = {
-        TRUTH_WORDS.get(value, value) for value in (tokens.vocabulary.values[t] for t in used)
-    }
+    values = {TRUTH_WORDS.get(value, value) for value in (tokens.vocabulary.values[t] for t in used)}
     return 0 in values and values <= {None, 0, 1, *codebook.missing}
 
 

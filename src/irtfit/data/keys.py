@@ -29,9 +29,7 @@ def take_key(raw: RawTable, options: ReadOptions) -> tuple[RawTable, Key]:
         return _split_first_row(raw) if _first_row_is_labelled_key(raw) else (raw, {})
     if isinstance(key, str) and key.lower().replace(" ", "-").replace("_", "-") == "first-row":
         return _split_first_row(raw)
-    if isinstance(key, os.PathLike) or (
-        isinstance(key, str) and ("." in key or Path(key).is_file())
-    ):
+    if isinstance(key, os.PathLike) or (isinstance(key, str) and ("." in key or Path(key).is_file())):
         key = _from_table(read_file(Path(key), ReadOptions()))
     elif isinstance(key, pd.DataFrame):
         key = _from_table(from_pandas(key))
@@ -87,51 +85,26 @@ def _from_table(table: RawTable) -> Mapping[Any, Any] | list[Any]:
     cells = [table.coded(position).cells().tolist() for position in range(len(table.names))]
     headers = [str(name).casefold() for name in table.names]
     if table.n_rows == 1 and headers[0] != "item":
-        return {
-            name: column[0] for name, column in zip(table.names, cells, strict=True) if name != ""
-        }
-    answer = next(
-        (at for at, name in enumerate(headers) if name in {*_KEY_ROW_LABELS, "answer"}), None
-    )
+        return {name: column[0] for name, column in zip(table.names, cells, strict=True) if name != ""}
+    answer = next((at for at, name in enumerate(headers) if name in {*_KEY_ROW_LABELS, "answer"}), None)
     if answer is not None and len(cells) == 1:
         return cells[0]
     if answer is None and len(cells) != 2:
-        raise InputError(
-            "key: the file needs the columns item and key, or one row under the items' names."
-        )
+        raise InputError("key: the file needs the columns item and key, or one row under the items' names.")
     pairs = list(
-        zip(
-            cells[headers.index("item") if "item" in headers else 0],
-            cells[answer or 1],
-            strict=True,
-        )
+        zip(cells[headers.index("item") if "item" in headers else 0], cells[answer or 1], strict=True)
     )
-    if (
-        answer is None and len(str(table.names[1])) == 1
-    ):  # No header: the first line is an item too.
+    if answer is None and len(str(table.names[1])) == 1:  # No header: the first line is an item too.
         pairs.insert(0, (table.names[0], table.names[1]))
     pairs = [(item, correct) for item, correct in pairs if canonical(item) is not None]
-    if (
-        repeated := pd.Index([item for item, _ in pairs])
-        .value_counts()
-        .loc[lambda n: n > 1]
-        .index.tolist()
-    ):
-        raise InputError(
-            f"key: {listing(repeated)} stands twice. Write several correct options as A|C."
-        )
+    if repeated := pd.Index([item for item, _ in pairs]).value_counts().loc[lambda n: n > 1].index.tolist():
+        raise InputError(f"key: {listing(repeated)} stands twice. Write several correct options as A|C.")
     return dict(pairs)
 
 
-def _by_column_name(
-    raw: RawTable, answers: dict[str, tuple[Value, ...]]
-) -> dict[str, tuple[Value, ...]]:
-    names = {str(name).casefold(): str(name) for name in raw.names} | {
-        str(n): str(n) for n in raw.names
-    }
-    found = {
-        names.get(item, names.get(item.casefold())): correct for item, correct in answers.items()
-    }
+def _by_column_name(raw: RawTable, answers: dict[str, tuple[Value, ...]]) -> dict[str, tuple[Value, ...]]:
+    names = {str(name).casefold(): str(name) for name in raw.names} | {str(n): str(n) for n in raw.names}
+    found = {names.get(item, names.get(item.casefold())): correct for item, correct in answers.items()}
     if found.keys() <= {None}:
         first = next(iter(answers), "")
         raise InputError(
@@ -140,22 +113,14 @@ def _by_column_name(
     return {name: correct for name, correct in found.items() if name is not None}
 
 
-def _in_order(
-    raw: RawTable, options: ReadOptions, answers: list[Any]
-) -> dict[str, tuple[Value, ...]]:
+def _in_order(raw: RawTable, options: ReadOptions, answers: list[Any]) -> dict[str, tuple[Value, ...]]:
     if is_long(raw, options):
         raise InputError("key: long form has no order of items, so the key must name them.")
     if options.items is None:
         others = {
-            str(name)
-            for name in (options.person, options.weight, options.count)
-            if isinstance(name, str)
+            str(name) for name in (options.person, options.weight, options.count) if isinstance(name, str)
         }
-        names = [
-            name
-            for name in map(str, raw.names)
-            if not roles.role_by_name(name) and name not in others
-        ]
+        names = [name for name in map(str, raw.names) if not roles.role_by_name(name) and name not in others]
     else:
         names = [str(raw.names[at]) for at in matching(as_list(options.items), raw.names, "items")]
     if len(answers) != len(names):

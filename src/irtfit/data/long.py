@@ -44,10 +44,7 @@ def is_long(raw: RawTable, options: ReadOptions) -> bool:
         return options.layout == "long"
     if options.item is not None or options.response is not None:
         return True
-    return len(raw.names) < 200 and None not in (
-        _named(raw, _ITEM_NAMES),
-        _named(raw, _RESPONSE_NAMES),
-    )
+    return len(raw.names) < 200 and None not in (_named(raw, _ITEM_NAMES), _named(raw, _RESPONSE_NAMES))
 
 
 def _named(raw: RawTable, usual: tuple[str, ...]) -> int | None:
@@ -91,9 +88,7 @@ def read_long(raw: RawTable, options: ReadOptions) -> Long:
     responses = tokens.table[:, 0]
     is_labelled = (person.codes >= 0) & (item.codes >= 0)
     if (orphans := ~is_labelled & (responses > 0)).any():
-        raise InputError(
-            f"Row {orphans.argmax() + 1:,} has a response but no person or no item. Fill it in."
-        )
+        raise InputError(f"Row {orphans.argmax() + 1:,} has a response but no person or no item. Fill it in.")
     if options.items is not None:
         is_labelled &= np.isin(item.codes, matching(as_list(options.items), item.values, "items"))
     notes: list[str] = []
@@ -107,17 +102,13 @@ def read_long(raw: RawTable, options: ReadOptions) -> Long:
     size = len(tokens.vocabulary.values)
     counts = np.bincount(item_of * size + responses, minlength=len(items) * size).reshape(-1, size)
     tally = Tally(items, counts, tokens.vocabulary, locate)
-    weights = (
-        None if options.weight is None else _person_weights(raw, options, rows, person_of, persons)
-    )
+    weights = None if options.weight is None else _person_weights(raw, options, rows, person_of, persons)
     used = {
         *(str(raw.names[at]) for at in positions),
         options.weight if isinstance(options.weight, str) else "",
         "",
     }
-    set_aside = {
-        name: "not needed in long form" for name in map(str, raw.names) if name not in used
-    }
+    set_aside = {name: "not needed in long form" for name in map(str, raw.names) if name not in used}
     index = pd.Index(persons, name=raw.names[person_at])
     return Long(tally, person_of, item_of, responses, index, weights, set_aside, notes)
 
@@ -128,13 +119,11 @@ def _renumber(column: Coded, rows: Ints) -> tuple[Ints, list[object]]:
     return codes, [column.values[code] for code in kept.tolist()]
 
 
-def _without_repeats(
-    rows: Ints, person: Coded, item: Coded, keep: str | None, notes: list[str]
-) -> Ints:
-    pairs = pd.Index(person.codes[rows].astype(np.int64) * len(item.values) + item.codes[rows])
-    is_repeat = pairs.duplicated(keep="last" if keep == "last" else "first")
-    if not is_repeat.any():
+def _without_repeats(rows: Ints, person: Coded, item: Coded, keep: str | None, notes: list[str]) -> Ints:
+    pairs = person.codes[rows].astype(np.int64) * len(item.values) + item.codes[rows]
+    if np.diff(np.sort(pairs)).all():
         return rows
+    is_repeat = pd.Index(pairs).duplicated(keep="last" if keep == "last" else "first")
     number, row = int(is_repeat.sum()), rows[is_repeat.argmax()]
     if keep is None:
         raise InputError(
@@ -154,7 +143,5 @@ def _person_weights(
     weights[person_of] = by_row
     if (differs := weights[person_of] != by_row).any():
         person = persons[person_of[differs.argmax()]]
-        raise InputError(
-            f"weight differs between the rows of person {person}. A person has one weight."
-        )
+        raise InputError(f"weight differs between the rows of person {person}. A person has one weight.")
     return weights

@@ -95,9 +95,7 @@ class ResponseMatrix:
             return np.arange(self.n_persons), None
         places = float(radix) ** np.arange(self.n_items)[::-1]
         digits = np.outer(places, np.arange(1, radix)).ravel()
-        distinct, of_person = np.unique(
-            self.sum_by_person(digits[self.answers]), return_inverse=True
-        )
+        distinct, of_person = np.unique(self.sum_by_person(digits[self.answers]), return_inverse=True)
         persons = np.empty(len(distinct), dtype=np.int64)
         persons[of_person] = np.arange(self.n_persons)
         return persons, of_person
@@ -127,9 +125,7 @@ class ResponseMatrix:
         return list(groups.values())
 
 
-def from_table(
-    codes: Ints, answer_of: Ints, counts: Ints, weights: Floats | None = None
-) -> ResponseMatrix:
+def from_table(codes: Ints, answer_of: Ints, counts: Ints, weights: Floats | None = None) -> ResponseMatrix:
     """From persons x items small codes, and each item's `answer_of[item, code]` or `MISSING`.
 
     `counts` is the matrix's `counts`, which whoever coded the table already knows.
@@ -148,7 +144,7 @@ def from_triples(
     """From a person, an item and a level for each response; `shape` gives how many of each."""
     n_persons, n_items, n_levels = shape
     answers = (items.astype(np.int64) * n_levels + levels).astype(np.int32)
-    order = np.argsort(persons.astype(np.int64) * (n_items * n_levels) + answers, kind="stable")
+    order = np.argsort(persons.astype(np.int64) * (n_items * n_levels) + answers)
     starts = starts_of(np.bincount(persons, minlength=n_persons))
     return ResponseMatrix(starts, answers[order], n_items, n_levels, weights)
 

@@ -7,11 +7,7 @@ from typing import Any
 from irtfit.data.tokens import Value, canonical
 from irtfit.errors import InputError, did_you_mean, listing
 
-_CHOICES = {
-    "omitted": ("missing", "wrong"),
-    "repeats": ("first", "last"),
-    "layout": ("wide", "long"),
-}
+_CHOICES = {"omitted": ("missing", "wrong"), "repeats": ("first", "last"), "layout": ("wide", "long")}
 
 
 @dataclass(frozen=True)
@@ -41,9 +37,7 @@ class ReadOptions:
             raise InputError(f"There is no option '{name}'.{did_you_mean(name, _NAMES)}")
         for name, choices in _CHOICES.items():
             if options.get(name) not in (None, *choices):
-                raise InputError(
-                    f"{name} must be '{choices[0]}' or '{choices[1]}', not {options[name]!r}."
-                )
+                raise InputError(f"{name} must be '{choices[0]}' or '{choices[1]}', not {options[name]!r}.")
         return cls(**options)
 
     @property
@@ -55,9 +49,7 @@ class ReadOptions:
         given = as_list(self.categories)
         values = tuple(v for v in map(canonical, given) if v is not None)
         if len(set(values)) < len(given):
-            raise InputError(
-                f"categories must be different and not empty, unlike {listing(given, 12)}."
-            )
+            raise InputError(f"categories must be different and not empty, unlike {listing(given, 12)}.")
         return values
 
 
@@ -68,6 +60,4 @@ def as_list(option: Any) -> list[Any]:
     """Nothing, one thing or several, as a list."""
     if option is None:
         return []
-    return (
-        list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]
-    )
+    return list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]

@@ -80,9 +80,7 @@ def from_memory(source: Any) -> RawTable:
         masked = isinstance(source, np.ma.MaskedArray)
         array = source.astype(float).filled(np.nan) if masked else np.asarray(source)
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"The responses do not form a table with rows of one length: {error}"
-        ) from None
+        raise InputError(f"The responses do not form a table with rows of one length: {error}") from None
     if array.ndim != 2:
         raise InputError(
             "Responses must be a path, a table, or a 2-D array of persons x items, "
@@ -104,18 +102,14 @@ def from_pandas(frame: pd.DataFrame, form: str = "table") -> RawTable:
     else:
         columns = [_from_series(column) for _, column in frame.items()]
     coded = bool(frame.attrs.get("irtfit_coded"))
-    return RawTable(
-        frame.columns.tolist(), columns, len(frame), frame.index, form, already_coded=coded
-    )
+    return RawTable(frame.columns.tolist(), columns, len(frame), frame.index, form, already_coded=coded)
 
 
 def _from_series(column: pd.Series) -> Column:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return column.to_numpy()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return Coded(
-            column.cat.codes.to_numpy(), column.cat.categories.tolist(), bool(column.cat.ordered)
-        )
+        return Coded(column.cat.codes.to_numpy(), column.cat.categories.tolist(), bool(column.cat.ordered))
     try:
         codes, values = pd.factorize(column)
     except TypeError:  # Lists and the like cannot be responses, but may stand beside them.
@@ -125,9 +119,7 @@ def _from_series(column: pd.Series) -> Column:
 
 def from_arrow(table: Any, form: str) -> RawTable:
     require_within("cells", table.num_columns * table.num_rows)
-    return RawTable(
-        table.column_names, list(map(arrow_column, table.columns)), len(table), form=form
-    )
+    return RawTable(table.column_names, list(map(arrow_column, table.columns)), len(table), form=form)
 
 
 def arrow_column(column: Any) -> Column:

@@ -110,9 +110,7 @@ class Responses(Displayed):
 
     @cached_property
     def audit(self) -> Audit:
-        return audit(
-            self.matrix, self.codebook, self._reading, int(self.persons.duplicated().sum())
-        )
+        return audit(self.matrix, self.codebook, self._reading, int(self.persons.duplicated().sum()))
 
     def to_frame(self) -> pd.DataFrame:
         """Persons x items, scored and reversed, with NaN for no response. Binary tests hold 0 and 1."""
@@ -168,11 +166,7 @@ def as_responses(data: Any) -> Responses:
 
 
 def load_raw(source: Any, options: ReadOptions) -> RawTable:
-    return (
-        read_file(Path(source), options)
-        if isinstance(source, str | os.PathLike)
-        else from_memory(source)
-    )
+    return read_file(Path(source), options) if isinstance(source, str | os.PathLike) else from_memory(source)
 
 
 @contextmanager
@@ -193,9 +187,7 @@ def _declared_order(raw: RawTable, options: ReadOptions) -> Sequence[Any]:
     orders = [
         tuple(column.values)
         for column in raw.columns
-        if isinstance(column, Coded)
-        and column.ordered
-        and all(isinstance(v, str) for v in column.values)
+        if isinstance(column, Coded) and column.ordered and all(isinstance(v, str) for v in column.values)
     ]
     chosen = len(raw.names) if options.items is None else len(orders)
     if not orders or (len(orders) < chosen / 2 and not is_long(raw, options)):

@@ -13,9 +13,7 @@ from irtfit.data.raw import Coded, RawTable
 from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, did_you_mean, listing
 
-_WHO = (
-    "person|student|respondent|participant|subject|examinee|candidate|user|case|model|pupil|patient"
-)
+_WHO = "person|student|respondent|participant|subject|examinee|candidate|user|case|model|pupil|patient"
 _ID = re.compile(rf"id|pid|uid|({_WHO})(_?(id|no|number|code))?|id_?({_WHO}|stud)|response_?id")
 _ROW_NUMBERS = re.compile(r"|unnamed_0|index_level_0|index|row|row_?names|row_?number")
 _COUNT = re.compile(r"freq|frequency|count|counts")
@@ -58,11 +56,7 @@ def ids_of(raw: RawTable, position: int) -> pd.Index:
     label = "person" if role_by_name(str(name)) == "row numbers" else name
     if isinstance(column, Coded):
         column = tidy_labels(column).cells()
-    elif (
-        column.dtype.kind == "f"
-        and (column % 1 == 0).all()
-        and np.abs(column).max(initial=0) < 2**53
-    ):
+    elif column.dtype.kind == "f" and (column % 1 == 0).all() and np.abs(column).max(initial=0) < 2**53:
         column = column.astype(np.int64)  # SPSS and Excel keep every number as a float.
     return pd.Index(column, name=label)
 

@@ -61,22 +61,16 @@ class Tally:
         )
 
 
-def declared_scale(
-    tally: Tally, used: dict[int, Value], scale: Sequence[Value]
-) -> dict[int, Value]:
+def declared_scale(tally: Tally, used: dict[int, Value], scale: Sequence[Value]) -> dict[int, Value]:
     """Each token's value on a scale that the user, or a stored fit, gives."""
     meant = {t: v if v in scale else TRUTH_WORDS.get(v, v) for t, v in used.items()}
     if strays := [token for token, value in meant.items() if value not in scale]:
         problem = f"The valid responses are {listing(scale, 12)}."
-        tally.refuse(
-            strays, problem, "Correct it, or declare it with `missing` if it means no response."
-        )
+        tally.refuse(strays, problem, "Correct it, or declare it with `missing` if it means no response.")
     return meant
 
 
-def inferred_scale(
-    tally: Tally, used: dict[int, Value]
-) -> tuple[dict[int, Value], tuple[Value, ...]]:
+def inferred_scale(tally: Tally, used: dict[int, Value]) -> tuple[dict[int, Value], tuple[Value, ...]]:
     """Each token's value, and the scale that they make."""
     meant = {token: TRUTH_WORDS.get(value, value) for token, value in used.items()}
     if texts := [token for token, value in meant.items() if isinstance(value, str)]:
@@ -86,9 +80,7 @@ def inferred_scale(
         return meant, (0, 1)
 
     def tokens_of(values: Collection[float]) -> list[int]:
-        return sorted(
-            (token for token in meant if meant[token] in values), key=lambda t: float(meant[t])
-        )
+        return sorted((token for token in meant if meant[token] in values), key=lambda t: float(meant[t]))
 
     if fractions := tokens_of([value for value in scale if not value.is_integer()]):
         tally.refuse(fractions, "Responses are whole numbers.", tally.suggest_missing(fractions))
@@ -97,11 +89,7 @@ def inferred_scale(
     if len(main) > 2:
         main = _without_typing_slips(tally, main, tokens_of)
     if strays := tokens_of(set(whole) - set(main)):
-        problem = (
-            f"The other responses are {listing(main, 12)}."
-            if main
-            else "That is no response scale."
-        )
+        problem = f"The other responses are {listing(main, 12)}." if main else "That is no response scale."
         tally.refuse(strays, problem, tally.suggest_missing(strays))
     if len(whole) > MOST_VALUES:
         raise InputError(
@@ -113,16 +101,12 @@ def inferred_scale(
 
 def _refuse_text(tally: Tally, texts: list[int], used: list[int]) -> NoReturn:
     numbers = [token for token in used if not isinstance(tally.vocabulary.values[token], str)]
-    if tally.counts[:, texts].sum() < 0.2 * tally.counts[:, used].sum() or (
-        numbers and len(texts) < 3
-    ):
+    if tally.counts[:, texts].sum() < 0.2 * tally.counts[:, used].sum() or (numbers and len(texts) < 3):
         tally.refuse(texts, "That is not a valid response.", tally.suggest_missing(texts))
     if all(len(str(tally.vocabulary.values[token])) == 1 for token in texts):
         problem = "These look like raw answers to multiple-choice items."
         tally.refuse(
-            texts,
-            problem,
-            "Give the answer key with `key` (--key), or their order with `categories`.",
+            texts, problem, "Give the answer key with `key` (--key), or their order with `categories`."
         )
     tally.refuse(
         texts,
@@ -155,14 +139,9 @@ def _without_typing_slips(
     tally: Tally, values: list[int], tokens_of: Callable[[Collection[float]], list[int]]
 ) -> list[int]:
     """The two values of a binary test, where the rest are too rare to be partial credit."""
-    by_value = np.column_stack(
-        [tally.counts[:, tokens_of([value])].sum(axis=1) for value in values]
-    )
+    by_value = np.column_stack([tally.counts[:, tokens_of([value])].sum(axis=1) for value in values])
     *rare, low, high = np.argsort(by_value.sum(axis=0), kind="stable").tolist()
     slips = by_value[:, rare].sum(axis=1)
-    if (
-        slips.sum() <= 0.01 * by_value.sum()
-        and (slips <= np.maximum(2, 0.02 * by_value.sum(axis=1))).all()
-    ):
+    if slips.sum() <= 0.01 * by_value.sum() and (slips <= np.maximum(2, 0.02 * by_value.sum(axis=1))).all():
         return sorted([values[low], values[high]])
     return values

@@ -34,12 +34,8 @@ class Wide:
     def to_matrix(self, level_of: Ints, n_levels: int) -> matrix.ResponseMatrix:
         n_items = len(level_of)
         is_response = level_of != matrix.MISSING
-        answer_of = np.where(
-            is_response, level_of + n_levels * np.arange(n_items)[:, None], matrix.MISSING
-        )
-        counts = np.bincount(
-            answer_of[is_response], self.tally.counts[is_response], n_items * n_levels
-        )
+        answer_of = np.where(is_response, level_of + n_levels * np.arange(n_items)[:, None], matrix.MISSING)
+        counts = np.bincount(answer_of[is_response], self.tally.counts[is_response], n_items * n_levels)
         require_within("responses", counts.sum())
         counts = counts.astype(np.int64).reshape(n_items, n_levels)
         return matrix.from_table(self.table, answer_of, counts, self.weights)
@@ -73,14 +69,8 @@ def read_wide(raw: RawTable, options: ReadOptions) -> Wide:
         text = _text_columns(raw, positions, tokens, options)
         if person is None and positions[:1] == [0] and (0 in text or 0 in tokens.too_varied):
             person = 0 if len(raw.coded(0).values) >= 0.99 * raw.n_rows else None
-        others = (
-            sorted({*text, *([0] if person == 0 and positions[0] == 0 else [])})
-            if positions
-            else []
-        )
-        set_aside |= {
-            str(raw.names[positions[at]]): "text" for at in others if positions[at] != person
-        }
+        others = sorted({*text, *([0] if person == 0 and positions[0] == 0 else [])}) if positions else []
+        set_aside |= {str(raw.names[positions[at]]): "text" for at in others if positions[at] != person}
         if others:
             positions = [position for at, position in enumerate(positions) if at not in others]
             tokens = tokenise(raw, positions)
@@ -108,28 +98,18 @@ def _tally_of(items: Sequence[Hashable], tokens: Tokens, rows: Ints | None = Non
 def _columns_named_by(raw: RawTable, options: ReadOptions) -> list[int]:
     given = {"weight": options.weight, "count": options.count}
     return [
-        roles.find_column(raw, name, option)
-        for option, name in given.items()
-        if isinstance(name, str | int)
+        roles.find_column(raw, name, option) for option, name in given.items() if isinstance(name, str | int)
     ]
 
 
 def _person_column(
-    raw: RawTable,
-    options: ReadOptions,
-    by_name: list[str],
-    named: Collection[str],
-    taken: list[int],
+    raw: RawTable, options: ReadOptions, by_name: list[str], named: Collection[str], taken: list[int]
 ) -> int | None:
     if options.person is not None:
         if raw.index is not None and options.person == raw.index.name:
             return None
         return roles.find_column(raw, options.person, "person")
-    if (
-        raw.index is not None
-        and not isinstance(raw.index, pd.RangeIndex)
-        and raw.index.dtype.kind != "i"
-    ):
+    if raw.index is not None and not isinstance(raw.index, pd.RangeIndex) and raw.index.dtype.kind != "i":
         return None  # The table's own labels are ids already.
     for position, role in enumerate(by_name):
         if role == "id" and str(raw.names[position]) not in named and position not in taken:
@@ -141,9 +121,7 @@ def _is_blank(raw: RawTable, position: int) -> bool:
     return all(canonical(value) is None for value in raw.coded(position).values)
 
 
-def _set_aside_by_name(
-    raw: RawTable, position: int, role: str, options: ReadOptions
-) -> dict[str, str]:
+def _set_aside_by_name(raw: RawTable, position: int, role: str, options: ReadOptions) -> dict[str, str]:
     name = str(raw.names[position])
     if role == "count" and options.count is None and options.items is None:
         raise InputError(
@@ -153,16 +131,12 @@ def _set_aside_by_name(
     if not name:
         if _is_blank(raw, position):
             return {}
-        raise InputError(
-            f"Column {position + 1} has values but no name. Name it, or: {_CHOOSE_ITEMS}"
-        )
+        raise InputError(f"Column {position + 1} has values but no name. Name it, or: {_CHOOSE_ITEMS}")
     weighs = options.weight is None and ("weight" in name.lower() or "wgt" in name.lower())
     return {name: f"not used; --weight {name} applies it" if weighs else "by its name"}
 
 
-def _text_columns(
-    raw: RawTable, positions: list[int], tokens: Tokens, options: ReadOptions
-) -> list[int]:
+def _text_columns(raw: RawTable, positions: list[int], tokens: Tokens, options: ReadOptions) -> list[int]:
     """Columns of text that is clearly not what the items hold."""
     values = tokens.vocabulary.values
     if len(values) == 11 and not tokens.too_varied:  # Nothing but digits.
@@ -175,9 +149,7 @@ def _text_columns(
     # Responses recur from column to column, while a background column's text is its own.
     holds = tokens.tally > 0
     is_own = is_unknown & (holds.sum(axis=0) <= max(1, len(positions) // 5))
-    own_share = tokens.tally[:, is_own].sum(axis=1) / np.maximum(
-        tokens.tally[:, is_text].sum(axis=1), 1
-    )
+    own_share = tokens.tally[:, is_own].sum(axis=1) / np.maximum(tokens.tally[:, is_text].sum(axis=1), 1)
     text = np.flatnonzero(~holds[:, is_number].any(axis=1) & (own_share > 0.2)).tolist()
     varied = [at for at in tokens.too_varied if _is_mostly_text(raw.coded(positions[at]))]
     return sorted({*varied, *text}) if len(text) < len(positions) / 2 else varied
@@ -196,7 +168,8 @@ def _require_items(
     if tokens.too_varied:
         raise InputError(
             f"More than {MOST_VALUES} different values stand in "
-            f"{listing(items[at] for at in tokens.too_varied)}, which is too many for an item. {_CHOOSE_ITEMS}"
+            f"{listing(items[at] for at in tokens.too_varied)}, which is too many for an item. "
+            f"{_CHOOSE_ITEMS}"
         )
     if options.items is not None or options.categories is not None:
         return
@@ -206,13 +179,11 @@ def _require_items(
     kinds = holds.sum(axis=1)
     usual = np.median(kinds[kinds > 0])
     is_word = np.array([value in TRUTH_WORDS for value in tokens.vocabulary.values[EMPTY + 1 :]])
-    unlike = (kinds > max(6, 2 * usual + 1)) | (
-        (usual > 2) & (kinds > 0) & ~holds[:, ~is_word].any(axis=1)
-    )
+    unlike = (kinds > max(6, 2 * usual + 1)) | ((usual > 2) & (kinds > 0) & ~holds[:, ~is_word].any(axis=1))
     if unlike.any():
         raise InputError(
-            f"The values in {listing(items[at] for at in np.flatnonzero(unlike))} are unlike those of "
-            f"the other columns, which have about {usual:.0f} categories. {_CHOOSE_ITEMS}"
+            f"The values in {listing(items[at] for at in np.flatnonzero(unlike).tolist())} are unlike "
+            f"those of the other columns, which have about {usual:.0f} categories. {_CHOOSE_ITEMS}"
         )
 
 

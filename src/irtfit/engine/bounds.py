@@ -19,7 +19,7 @@ class Bounds:
 
     def reach(self, x: Floats) -> Floats:
         """How far each entry may go in one step."""
-        return np.asarray(self._least_reach + self._reach_growth * np.abs(x))
+        return self._least_reach + self._reach_growth * np.abs(x)
 
     def at_limits(self, x: Floats) -> Floats | None:
         """-1 for each entry at or past its lower limit, 1 for its upper; `None` if there is none."""
@@ -47,6 +47,4 @@ class Bounds:
         if (steep := self.at_slope_bound(x)) is None:
             return x
         excess = steep[1]
-        return np.asarray(
-            x * (1 - self._scales_with_slopes * excess / (self._slope_bound + excess))
-        )
+        return x * (1 - self._scales_with_slopes * excess / (self._slope_bound + excess))

@@ -85,9 +85,7 @@ def _project(source: Floats, movable: Floats, normals: Floats, out: Floats) -> N
         for i in range(width):
             outward += normals[row, i] * source[row * width + i]
         for i in range(width):
-            out[row * width + i] = (source[row * width + i] - outward * normals[row, i]) * movable[
-                row, i
-            ]
+            out[row * width + i] = (source[row * width + i] - outward * normals[row, i]) * movable[row, i]
 
 
 @compiled

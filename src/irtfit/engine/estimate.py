@@ -26,9 +26,7 @@ class Estimate:
         return self.search.unknowns.parameters(self.search.x)
 
 
-def estimate(
-    sample: Sample, unknowns: Unknowns, priors: Priors, tolerance: float = TOLERANCE
-) -> Estimate:
+def estimate(sample: Sample, unknowns: Unknowns, priors: Priors, tolerance: float = TOLERANCE) -> Estimate:
     def finished(search: Search) -> Estimate:
         return Estimate(search, *search.finish(tolerance))
 

@@ -67,13 +67,11 @@ def _exact(
         moved = search.objective(x)
         if weights is not None:
             by_pattern[entry] = (moved.logliks - point.logliks) / steps[entry]
-        return np.asarray((point.gradient - moved.gradient)[estimated] / steps[entry])
+        return (point.gradient - moved.gradient)[estimated] / steps[entry]
 
     information = np.array(map_tasks(difference, range(len(rows)), progress))
     information = (information + information.T) / (2 * np.outer(scale, scale))
-    inverse, undetermined = _inverse_within(
-        information, _constraints(search, estimated, normals) / scale
-    )
+    inverse, undetermined = _inverse_within(information, _constraints(search, estimated, normals) / scale)
     inverse /= np.outer(scale, scale)
     if weights is not None:
         of_person = search.sample.patterns.of_person
@@ -94,9 +92,7 @@ def _constraints(search: Search, estimated: Flags, normals: Floats) -> Floats:
     """Directions in which the estimates cannot move: past the slope bound, and out of varimax."""
     unknowns = search.unknowns
     steep_rows = np.flatnonzero(normals.any(axis=1))
-    constraints = [
-        (normals * (np.arange(len(normals)) == row)[:, None])[estimated] for row in steep_rows
-    ]
+    constraints = [(normals * (np.arange(len(normals)) == row)[:, None])[estimated] for row in steep_rows]
     if unknowns.rotatable:
         slopes = search.x[: unknowns.mean_row, : unknowns.layout.factors]
         angles = varimax_angles(slopes)
@@ -131,4 +127,4 @@ def _approximate(search: Search, point: Point, estimated: Flags) -> Floats:
     blocks += np.einsum("mri,mrj->rij", moves, moves) / search.sample.patterns.persons
     if (weights := search.sample.matrix.weights) is not None:
         blocks *= (weights**2).sum() / weights.sum()  # Kish's design effect.
-    return np.asarray(blocks)
+    return blocks

@@ -65,12 +65,17 @@ def encode(
 
 
 @compiled
-def fill_table(probabilities: Floats, recipes: Ints, table: Floats) -> None:
-    n_cells, n_nodes = probabilities.shape
+def copy_floored(probabilities: Floats, table: Floats) -> None:
     floor = fill(FLOOR)
-    for at in range(0, n_cells * n_nodes, WIDTH):
+    for at in range(0, table.size, WIDTH):
         value = load(probabilities, at)
         store(table, at, where_below(value, floor, floor, value))
+
+
+@compiled
+def follow_recipes(recipes: Ints, table: Floats) -> None:
+    """Fill the table's rows after the cells."""
+    n_cells, n_nodes, floor = len(table) - len(recipes), table.shape[1], fill(FLOOR)
     for recipe in range(len(recipes)):
         row, cell = recipes[recipe, 0] * n_nodes, recipes[recipe, 1] * n_nodes
         for at in range(0, n_nodes, WIDTH):

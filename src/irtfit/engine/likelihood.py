@@ -9,8 +9,9 @@ from irtfit.arrays import Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine import kernels
 from irtfit.engine.grid import Grid
-from irtfit.engine.patterns import Patterns
-from irtfit.models.layout import Layout
+from irtfit.engine.patterns import Patterns, for_each_slab
+from irtfit.engine.workspace import borrow
+from irtfit.models.layout import Group, Layout
 from irtfit.models.unknowns import Unknowns
 from irtfit.parallel import stop_if_cancelled
 
@@ -59,21 +60,24 @@ class Point:
 def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, x: Floats) -> Point:
     """One pass over the data. By Fisher's identity the expected counts give the exact gradient."""
     stop_if_cancelled()
-    layout, table = unknowns.layout, unknowns.standard_table(x)
-    eta = layout.eta(table, grid.nodes)
-    probabilities = layout.probabilities(table, eta)
-    logliks, counts = patterns.expected_counts(probabilities, grid.weights)
+    layout, items = unknowns.layout, unknowns.standard_table(x)
+    table = patterns.table(layout, items, grid.nodes)
+    logliks, counts = patterns.expected_counts(table, grid.weights)
+    gradient = np.zeros(items.shape)
+    information = np.zeros((*items.shape, layout.width))
 
-    gradient = np.zeros(table.shape)
-    information = np.zeros((*table.shape, layout.width))
-    for group, scores in zip(layout.groups, layout.scores(table, eta, probabilities), strict=True):
-        own_gradient, own_information = gradient[group.items], information[group.items]
-        scratch = np.empty((2 * layout.width, group.categories * len(grid.weights)))
+    def differentiate(slab: Group) -> None:
+        rows, n_nodes = items[slab.items], len(grid.weights)
+        chances = table[slab.cells].reshape(-1, slab.categories, n_nodes)
+        scores = slab.family.scores(layout.eta(rows, grid.nodes), rows[:, slab.shape_columns], chances)
+        own_gradient, own_information = gradient[slab.items], information[slab.items]
+        scratch = borrow("derivatives", 2 * layout.width, slab.categories * n_nodes)
         kernels.item_derivatives(
-            counts[group.cells], probabilities[group.cells], scores, grid.nodes, scratch,
-            own_gradient, own_information,
-        )  # fmt: skip
-        if len(layout.groups) > 1:  # Picking scattered rows made copies.
-            gradient[group.items], information[group.items] = own_gradient, own_information
+            counts[slab.cells], chances, scores, grid.nodes, scratch, own_gradient, own_information
+        )
+        if not isinstance(slab.items, slice):  # Picking scattered rows made copies.
+            gradient[slab.items], information[slab.items] = own_gradient, own_information
+
+    for_each_slab(differentiate, layout, len(grid.weights))
     gradient, information = unknowns.chain(x, gradient, information)
     return Point(x, patterns.total(logliks), gradient, information, logliks)

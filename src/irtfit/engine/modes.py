@@ -36,9 +36,7 @@ class _Equation:
     method: str
 
     def among(self, keep: np.ndarray) -> "_Equation":
-        return _Equation(
-            self.parameters, self.cell_of_answer, self.matrix.persons(keep), self.method
-        )
+        return _Equation(self.parameters, self.cell_of_answer, self.matrix.persons(keep), self.method)
 
     def __call__(self, theta: Floats, observed: bool = False) -> tuple[Floats, Floats]:
         """Each person's estimating function, and their expected or observed information."""
@@ -73,7 +71,7 @@ class _Equation:
 def _inverse(matrices: Floats) -> Floats:
     ridge = 1e-13 * np.abs(np.einsum("pii->p", matrices))[:, None, None] + 1e-280
     if matrices.shape[1] == 1:
-        return np.asarray(1 / (matrices + ridge))
+        return 1 / (matrices + ridge)
     return np.linalg.inv(matrices + ridge * np.eye(matrices.shape[1]))
 
 
@@ -97,25 +95,17 @@ def _solve(equation: _Equation, theta: Floats) -> tuple[Floats, Floats]:
         length = np.linalg.norm(step, axis=1)
         step *= (radius / np.maximum(length, radius))[:, None]
         theta[active] += step
-        going = (np.minimum(length, radius) > _PRECISION) & (
-            np.abs(theta[active]).max(axis=1) < _INFINITE
-        )
+        going = (np.minimum(length, radius) > _PRECISION) & (np.abs(theta[active]).max(axis=1) < _INFINITE)
         if not going.any():
             break
         active, remaining = active[going], remaining if going.all() else remaining.among(going)
-        radius, last_step, last_rise = (
-            radius[going],
-            step[going],
-            (gradient * step).sum(axis=1)[going],
-        )
+        radius, last_step, last_rise = (radius[going], step[going], (gradient * step).sum(axis=1)[going])
 
     information = equation(theta, observed=equation.method != "wle")[1]
     sizes = np.linalg.eigvalsh(information)
     errors = np.sqrt(np.abs(np.einsum("pii->pi", _inverse(information))))
     # Only plain maximum likelihood can run off, until the responses say nothing more.
-    ran_off = (equation.method == "ml") & (
-        (np.abs(theta).max(axis=1) >= _INFINITE) | (sizes[:, -1] < 1e-30)
-    )
+    ran_off = (equation.method == "ml") & ((np.abs(theta).max(axis=1) >= _INFINITE) | (sizes[:, -1] < 1e-30))
     undetermined = ~ran_off & (sizes[:, 0] <= 1e-10 * sizes[:, -1])
     theta[ran_off], errors[ran_off] = np.copysign(np.inf, theta[ran_off]), np.inf
     theta[undetermined] = errors[undetermined] = np.nan

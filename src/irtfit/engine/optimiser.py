@@ -94,9 +94,7 @@ class Climber:
                 self._remembered = 0
                 continue
             new_metric = self._metric(better, bounds)
-            self._remember(
-                point, better, _Metric((metric.roots + new_metric.roots) / 2, self._free)
-            )
+            self._remember(point, better, _Metric((metric.roots + new_metric.roots) / 2, self._free))
             point, metric = better, new_metric
             if outgrown(point.x):
                 return point, Stop.OUTGROWN
@@ -153,7 +151,7 @@ class Climber:
         """Orthonormal columns that span the whitened rotations."""
         turns = metric.of_steps(self.unknowns.rotations(x))
         sizes, axes = np.linalg.eigh(turns @ turns.T)
-        return np.asarray(turns.T @ axes / np.sqrt(np.maximum(sizes, 1e-6)))
+        return turns.T @ axes / np.sqrt(np.maximum(sizes, 1e-6))
 
     def _land(self, x: Floats, step: Floats, metric: _Metric, bounds: Bounds) -> Floats:
         """Where a whitened step ends. At a bound, the rest of the row adapts to being stopped."""
@@ -161,10 +159,7 @@ class Climber:
         if (sides := bounds.at_limits(target)) is not None:
             stopped, limit = sides != 0, bounds.within_limits(target)
             step = np.where(stopped, (limit - x) * np.einsum("rii->ri", metric.roots), step)
-            target, movable = (
-                np.where(stopped, limit, x + metric.raw_step(step)),
-                movable * ~stopped,
-            )
+            target, movable = (np.where(stopped, limit, x + metric.raw_step(step)), movable * ~stopped)
         if (steep := bounds.at_slope_bound(target)) is not None:
             normals = metric.of_gradient(steep[0]) * movable
             sizes = (normals * normals).sum(axis=1, keepdims=True) + 1e-300
@@ -172,12 +167,7 @@ class Climber:
         return target if sides is None else bounds.within_limits(target)
 
     def _line_search(
-        self,
-        visit: Callable[[Floats], Point],
-        start: Point,
-        step: Floats,
-        metric: _Metric,
-        bounds: Bounds,
+        self, visit: Callable[[Floats], Point], start: Point, step: Floats, metric: _Metric, bounds: Bounds
     ) -> Point | None:
         longest = 1 / (np.abs(metric.raw_step(step)) / bounds.reach(start.x)).max()
         length = first_length = min(1.0, longest)

@@ -1,6 +1,7 @@
 """Responses in the form that the kernels read, and the passes over them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,12 +12,13 @@ from irtfit.arrays import Flags, Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine import kernels
 from irtfit.engine.workspace import borrow
-from irtfit.models.layout import Layout
+from irtfit.models.layout import Group, Layout
 from irtfit.parallel import map_tasks
 
 _PERSONS_PER_ROW = 16
 _MOST_ROWS_PER_BLOCK = 160
 _WORK_WORTH_A_THREAD = 1_500_000
+_ENTRIES_PER_SLAB = 100_000
 _WORK_PER_CHUNK = 50_000_000
 
 
@@ -50,12 +52,10 @@ class Patterns:
         cls, matrix: ResponseMatrix, layout: Layout, cell_of_answer: Ints, merge: bool = True
     ) -> "Patterns":
         """Answers whose cell is negative are left out. `merge` joins equal patterns."""
-        persons, of_person = (
-            matrix.distinct_persons() if merge else (np.arange(matrix.n_persons), None)
-        )
+        persons, of_person = matrix.distinct_persons() if merge else (np.arange(matrix.n_persons), None)
         weights = np.ones(matrix.n_persons) if matrix.weights is None else matrix.weights
         if of_person is not None:
-            weights = np.bincount(of_person, weights)
+            weights = np.bincount(of_person, weights).astype(float)
         codes, n_blocks, n_keys = _plan_blocks(matrix, layout, cell_of_answer, len(persons))
         starts = np.zeros(len(persons) + 1, dtype=np.int64)
         rows = np.empty(min(len(matrix.answers), len(persons) * n_blocks), dtype=np.int32)
@@ -79,12 +79,25 @@ class Patterns:
     def by_person(self, values: Floats) -> Floats:
         return values if self.of_person is None else values[self.of_person]
 
-    def expected_counts(self, probabilities: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    def table(self, layout: Layout, items: Floats, nodes: Floats) -> Floats:
+        """The kernels' table for these item parameters. It lasts until this thread's next one."""
+        table = borrow("table", layout.n_cells + len(self.recipes), nodes.shape[1])
+
+        def fill(slab: Group) -> None:
+            rows = items[slab.items]
+            chances = slab.family.probabilities(layout.eta(rows, nodes), rows[:, slab.shape_columns])
+            kernels.copy_floored(chances, table[slab.cells])
+
+        for_each_slab(fill, layout, nodes.shape[1])
+        kernels.follow_recipes(self.recipes, table)
+        return table
+
+    def expected_counts(self, table: Floats, prior: Floats) -> tuple[Floats, Floats]:
         """Each pattern's log-likelihood, and the expected count of each cell at each node.
 
         The counts last only until this thread's next pass.
         """
-        table, logliks = self._table(probabilities), np.empty(len(self.weights))
+        logliks = np.empty(len(self.weights))
 
         def count(chunk: slice) -> Floats:
             counts, scratch = borrow("counts", *table.shape), borrow("joint", 2, len(prior))
@@ -93,7 +106,7 @@ class Patterns:
                 table, prior, starts, self.rows, self.weights[chunk], self.recipes, scratch,
                 logliks[chunk], counts,
             )  # fmt: skip
-            return counts[: len(probabilities)]
+            return counts[: len(table) - len(self.recipes)]
 
         chunks = self._chunks(table)
         if len(chunks) == 1:
@@ -105,19 +118,15 @@ class Patterns:
 
     def posterior_means(
         self,
-        probabilities: Floats,
+        table: Floats,
         prior: Floats,
         common: Floats | None = None,
         chosen: tuple[Floats, Ints, Ints] | None = None,
     ) -> PosteriorMeans:
         """`chosen` holds functions x nodes, where each pattern's choices start, and the choices."""
-        table, n_patterns = self._table(probabilities), len(self.weights)
+        n_patterns = len(self.weights)
         common = np.ascontiguousarray(table[:0] if common is None else common)
-        functions, choice_starts, choices = chosen or (
-            table,
-            np.zeros_like(self.starts),
-            self.rows[:0],
-        )
+        functions, choice_starts, choices = chosen or (table, np.zeros_like(self.starts), self.rows[:0])
         means = PosteriorMeans(
             np.empty(n_patterns), np.empty((n_patterns, len(common))), np.empty(len(choices))
         )
@@ -133,11 +142,6 @@ class Patterns:
         map_tasks(average, self._chunks(table))
         return means
 
-    def _table(self, probabilities: Floats) -> Floats:
-        table = borrow("table", len(probabilities) + len(self.recipes), probabilities.shape[1])
-        kernels.fill_table(probabilities, self.recipes, table)
-        return table
-
     def _chunks(self, table: Floats) -> list[slice]:
         """Runs of patterns. The size of the work sets them, never the number of threads."""
         n_patterns, work = len(self.weights), len(self.rows) * table.shape[1]
@@ -148,6 +152,17 @@ class Patterns:
         number = max(2, min(wanted, 2 * (len(self.rows) // (32 * len(table)))))
         edges = [n_patterns * chunk // number for chunk in range(number + 1)]
         return [slice(first, last) for first, last in pairwise(edges)]
+
+
+def for_each_slab(work: Callable[[Group], None], layout: Layout, n_nodes: int) -> None:
+    """Go through the items in slabs that stay in the cache, on several threads if they are many."""
+    if layout.n_cells * n_nodes <= 3 * _ENTRIES_PER_SLAB:
+        for group in layout.groups:
+            work(group)
+    else:
+        map_tasks(
+            work, [slab for group in layout.groups for slab in group.split(_ENTRIES_PER_SLAB // n_nodes)]
+        )
 
 
 def _plan_blocks(

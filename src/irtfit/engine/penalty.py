@@ -32,7 +32,7 @@ class _Learned:
     spread: float
 
     def values(self, x: Floats) -> Floats:
-        return np.asarray((x[self.rows] * self.weights).sum(axis=1))
+        return (x[self.rows] * self.weights).sum(axis=1)
 
 
 class _Frame:
@@ -46,9 +46,7 @@ class _Frame:
         self._reference = reference[: self._items]
         # Fixed parameters set the scale themselves, and then nothing is linked.
         self._slopes = self._reference[:, : self._factors] * unknowns.floats_freely
-        self._pooling = (
-            np.ones((self._factors,) * 2) if unknowns.rotatable else np.eye(self._factors)
-        )
+        self._pooling = np.ones((self._factors,) * 2) if unknowns.rotatable else np.eye(self._factors)
 
     def link(self, x: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
         """`x` on the reference's scale, and the chain rule that takes a gradient back to `x`."""
@@ -113,7 +111,7 @@ class Penalty:
         columns = np.arange(entries.shape[1])
         parts = [entries & (columns == k) for k in range(factors)] if kind == "slope" else [entries]
         for part in parts:
-            if (rows := part.any(axis=1)).sum() > 1:
+            if (rows := part.sum(axis=1) > 0).sum() > 1:
                 weights = part[rows] / part[rows].sum(axis=1, keepdims=True)
                 self._learned.append(_Learned(kind, rows, weights, _USUAL_SPREAD[kind]))
 
@@ -159,9 +157,7 @@ class Penalty:
                 squares = _USUAL_SPREAD_WEIGHT * _USUAL_SPREAD[kind] ** 2
                 determined = _USUAL_SPREAD_WEIGHT
                 for prior in sharing:
-                    noise = np.einsum(
-                        "jv,jvw,jw->j", prior.weights, variances[prior.rows], prior.weights
-                    )
+                    noise = np.einsum("jv,jvw,jw->j", prior.weights, variances[prior.rows], prior.weights)
                     squares += len(noise) * prior.values(point.x).var()
                     determined += (len(noise) - 1) * (1 - noise / prior.spread**2).mean()
                 spread = float(np.sqrt(squares / determined))

@@ -26,20 +26,14 @@ Functions = Callable[[Floats, Floats], Floats]
 """From the abilities at the nodes and the cells' probabilities there, to functions x nodes."""
 
 
-def fine_grid(
-    parameters: Parameters, longest: int | None = None, radius: float | None = None
-) -> Grid:
+def fine_grid(parameters: Parameters, longest: int | None = None, radius: float | None = None) -> Grid:
     """A grid for persons with at most `longest` responses."""
     layout = parameters.layout
     exposure = 1.0
     if longest is not None and layout.n_items > _SHORT_TEST:
-        exposure = min(
-            1.0, 2 * 2 ** math.ceil(math.log2(max(longest, _SHORT_TEST))) / layout.n_items
-        )
+        exposure = min(1.0, 2 * 2 ** math.ceil(math.log2(max(longest, _SHORT_TEST))) / layout.n_items)
     precision = needed_precision(layout, parameters.standard_table(), exposure)
-    return make_grid(
-        precision, _SPACING[layout.factors], radius or _RADIUS[layout.factors], layout.n_cells
-    )
+    return make_grid(precision, _SPACING[layout.factors], radius or _RADIUS[layout.factors], layout.n_cells)
 
 
 @dataclass(frozen=True)
@@ -61,22 +55,16 @@ class Posterior:
         factors = self.parameters.layout.factors
         radius = radius or _RADIUS[factors]
         grid = fine_grid(self.parameters, int(self.matrix.lengths.max(initial=0)), radius)
-        abilities = self.parameters.abilities_at(grid.nodes)
-        probabilities = self.parameters.probabilities(abilities.T)
+        layout, abilities = self.parameters.layout, self.parameters.abilities_at(grid.nodes)
+        patterns = Patterns.encode(self.matrix, layout, self.cell_of_answer, merge=asked is None)
+        table = patterns.table(layout, self.parameters.table, abilities)
         common = grid.beyond(radius - 0.75)[None]
         if functions is not None:
-            common = np.vstack([common, functions(abilities, probabilities)])
+            common = np.vstack([common, functions(abilities, table[: layout.n_cells])])
         chosen = None
         if asked is not None:
-            chosen = (
-                probabilities,
-                asked.starts,
-                self.cell_of_answer[asked.answers].astype(np.int32),
-            )
-        patterns = Patterns.encode(
-            self.matrix, self.parameters.layout, self.cell_of_answer, asked is None
-        )
-        found = patterns.posterior_means(probabilities, grid.weights, common, chosen)
+            chosen = table, asked.starts, self.cell_of_answer[asked.answers].astype(np.int32)
+        found = patterns.posterior_means(table, grid.weights, common, chosen)
         logliks, means = patterns.by_person(found.logliks), patterns.by_person(found.common)
 
         if (cut_off := means[:, 0] > _MOST_EDGE_MASS[factors]).any() and radius < _WIDEST:

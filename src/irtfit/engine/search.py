@@ -91,9 +91,7 @@ class Search:
                 break  # The grid is as large as it may be.
         gradient = math.sqrt(max(self.climber.gradient_length, 0))
         nodes, passes = int(np.count_nonzero(self.grid.weights)), self.climber.passes
-        return loglik, Convergence(
-            stop is Stop.GRADIENT, stop.value, gradient, passes, 1, nodes, error
-        )
+        return loglik, Convergence(stop is Stop.GRADIENT, stop.value, gradient, passes, 1, nodes, error)
 
     def settle(self) -> Point:
         """The objective at `x`, which may have been rotated since the climb."""
@@ -112,9 +110,7 @@ class Search:
             precision = self._precision(self.x)
             self.grid = make_grid(precision, spacing, radius, self.unknowns.layout.n_cells)
             if len(precision) == 1:  # Rounding up the number of nodes left some room to grow.
-                precision = np.maximum(
-                    precision, (spacing * len(self.grid.weights) / (2 * radius)) ** 2
-                )
+                precision = np.maximum(precision, (spacing * len(self.grid.weights) / (2 * radius)) ** 2)
             outgrown = self._watch_growth(precision)
             point, stop = self.climber.climb(self.objective, self.x, bounds, tolerance, outgrown)
             self.x = point.x
@@ -130,11 +126,7 @@ class Search:
             if np.abs(x[:, :factors] - last_checked[:, :factors]).max() < 0.3:
                 return False
             last_checked, needed = x, self._precision(x)
-            growth = (
-                needed / planned
-                if factors == 1
-                else np.linalg.eigvals(np.linalg.solve(planned, needed))
-            )
+            growth = needed / planned if factors == 1 else np.linalg.eigvals(np.linalg.solve(planned, needed))
             return bool(growth.real.max() > 1.4)
 
         return outgrown
@@ -144,6 +136,6 @@ class Search:
         return needed_precision(self.unknowns.layout, table, self.sample.exposure)
 
     def _posterior_means(self, grid: Grid, functions: Floats | None = None) -> PosteriorMeans:
-        layout, table = self.unknowns.layout, self.unknowns.standard_table(self.x)
-        probabilities = layout.probabilities(table, layout.eta(table, grid.nodes))
-        return self.sample.patterns.posterior_means(probabilities, grid.weights, functions)
+        patterns, items = self.sample.patterns, self.unknowns.standard_table(self.x)
+        table = patterns.table(self.unknowns.layout, items, grid.nodes)
+        return patterns.posterior_means(table, grid.weights, functions)

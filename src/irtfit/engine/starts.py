@@ -39,9 +39,7 @@ def residual_factors(search: Search, added: int) -> list[Floats]:
     correlations. Where those stand close together, each may lead to a maximum of its own.
     """
     multiply, variances = _residuals(search)
-    strengths, directions = _leading_eigenvectors(
-        multiply, len(variances), added + _SPARE_DIRECTIONS
-    )
+    strengths, directions = _leading_eigenvectors(multiply, len(variances), added + _SPARE_DIRECTIONS)
     sizes = np.sqrt(np.maximum(strengths, 0.05) / np.maximum(variances, 0.02)[:, None])
     slopes = np.clip(directions * sizes, -1.5, 1.5)
     rivals = max(added, int((strengths * _CLEAR_LEAD > strengths[added - 1]).sum()))
@@ -70,11 +68,10 @@ def _residuals(search: Search) -> tuple[Callable[[Floats], Floats], Floats]:
         matrix = matrix.persons(np.arange(matrix.n_persons) % stride == 0)
     matrix = matrix.responses(sample.cell_of_answer[matrix.answers] >= 0)
     cells = sample.cell_of_answer[matrix.answers].astype(np.int32)
-    eta = layout.eta(table, grid.nodes)
-    probabilities = layout.probabilities(table, eta)
-    chosen = (layout.eta_scores(table, eta, probabilities), matrix.starts, cells)
     patterns = Patterns.encode(matrix, layout, sample.cell_of_answer, merge=False)
-    values = patterns.posterior_means(probabilities, grid.weights, chosen=chosen).chosen
+    chances = patterns.table(layout, table, grid.nodes)
+    scores = layout.eta_scores(table, layout.eta(table, grid.nodes), chances)
+    values = patterns.posterior_means(chances, grid.weights, chosen=(scores, matrix.starts, cells)).chosen
 
     items = layout.item_of_cell[cells]
     squares = np.bincount(items, values**2, layout.n_items) + 1e-12

@@ -33,15 +33,11 @@ def from_bank(
     n_items = len(steps)
     names = _names(items, n_items, intercepts, slopes)
     slope_table = _for_each_item(slopes, n_items, "slopes")
-    floors = np.nan_to_num(
-        _for_each_item(0.0 if guessing is None else guessing, n_items, "guessing")[:, 0]
-    )
+    floors = np.nan_to_num(_for_each_item(0.0 if guessing is None else guessing, n_items, "guessing")[:, 0])
     sizes = np.isfinite(steps).sum(axis=1) + 1
     factors = slope_table.shape[1]
     if factors > MAX_FACTORS:
-        raise InputError(
-            f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors."
-        )
+        raise InputError(f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors.")
     families = _families(family, sizes, floors)
     is_padded = np.arange(steps.shape[1]) >= sizes[:, None] - 1
     faults = {
@@ -71,9 +67,7 @@ def from_bank(
         table[layout.kinds["guessing"]] = floors[layout.kinds["guessing"].any(axis=1)]
     values = ReadOptions(categories=categories).category_values or tuple(range(sizes.max()))
     if len(values) != sizes.max():
-        raise InputError(
-            f"categories has {len(values)} values, but the items have up to {sizes.max()}."
-        )
+        raise InputError(f"categories has {len(values)} values, but the items have up to {sizes.max()}.")
     counts = (np.arange(len(values)) < sizes[:, None]).astype(np.int64)
     parameters = Parameters(layout, table, *_trait(mean, covariance, factors))
     return Calibration(Codebook(names, values), counts, parameters)
@@ -83,14 +77,10 @@ def _rows(numbers: Any, what: str) -> Floats:
     """A row an item, with short rows padded by NaN."""
     try:
         if isinstance(numbers, list | tuple):
-            numbers = np.transpose(
-                list(zip_longest(*map(np.atleast_1d, numbers), fillvalue=np.nan))
-            )
+            numbers = np.transpose(list(zip_longest(*map(np.atleast_1d, numbers), fillvalue=np.nan)))
         table = np.atleast_1d(np.asarray(numbers, dtype=float))
     except (TypeError, ValueError):
-        raise InputError(
-            f"{what} must be numbers: one for each item, or a row for each item."
-        ) from None
+        raise InputError(f"{what} must be numbers: one for each item, or a row for each item.") from None
     if table.ndim > 2 or table.size == 0:
         raise InputError(f"{what} must have one number, or one row, for each item.")
     return table.reshape(len(table), -1)
@@ -109,9 +99,7 @@ def _for_each_item(numbers: Any, n_items: int, what: str) -> Floats:
 
 def _names(items: Sequence[Any] | None, n_items: int, *tables: Any) -> tuple[Any, ...]:
     labels = [
-        t.index
-        for t in tables
-        if isinstance(t, pd.Series | pd.DataFrame) and t.index.dtype.kind != "i"
+        t.index for t in tables if isinstance(t, pd.Series | pd.DataFrame) and t.index.dtype.kind != "i"
     ]
     if any(not index.equals(labels[0]) for index in labels):
         raise InputError("slopes and intercepts must list the same items in the same order.")

@@ -34,7 +34,7 @@ class Calibration:
 
     @cached_property
     def is_fitted(self) -> Flags:
-        return np.asarray(np.count_nonzero(self.counts, axis=1) > 1)
+        return np.count_nonzero(self.counts, axis=1) > 1
 
     @cached_property
     def cell_of_answer(self) -> Ints:
@@ -48,7 +48,7 @@ class Calibration:
     @cached_property
     def fallback(self) -> Floats:
         """The chance of each answer where parameters give none: half a response is added to each side."""
-        return np.asarray((self.counts + 0.5) / (self.counts.sum(axis=1, keepdims=True) + 1))
+        return (self.counts + 0.5) / (self.counts.sum(axis=1, keepdims=True) + 1)
 
     def posterior(self, matrix: ResponseMatrix) -> Posterior:
         return Posterior(self.parameters, self.cell_of_answer, matrix)
@@ -61,7 +61,7 @@ class Calibration:
 
     def count_unseen(self, matrix: ResponseMatrix) -> Ints:
         """For each item, the answers of a kind that the calibration never saw."""
-        return np.asarray((matrix.counts * (self.counts == 0)).sum(axis=1))
+        return (matrix.counts * (self.counts == 0)).sum(axis=1)
 
     def person_logliks(self, matrix: ResponseMatrix) -> Floats:
         logliks = self.posterior(matrix).means().logliks
@@ -82,12 +82,8 @@ class Calibration:
         if method != "eap":
             persons, of_person = matrix.distinct_persons()
             distinct = matrix if of_person is None else matrix.taken(persons)
-            modes = find_modes(
-                self.parameters, self.cell_of_answer, distinct, theta[persons], method
-            )
-            theta, errors = (
-                modes if of_person is None else (modes[0][of_person], modes[1][of_person])
-            )
+            modes = find_modes(self.parameters, self.cell_of_answer, distinct, theta[persons], method)
+            theta, errors = modes if of_person is None else (modes[0][of_person], modes[1][of_person])
         theta[matrix.lengths == 0] = errors[matrix.lengths == 0] = np.nan
         return theta, errors
 
@@ -99,9 +95,7 @@ class Calibration:
             if counts.shape[1] == 2
             else (counts + 1e-300) / (counts + 1e-300).sum(1, keepdims=True)
         )
-        chances = np.repeat(
-            (flat * ~self.is_fitted[:, None])[:, :, None], probabilities.shape[1], axis=2
-        )
+        chances = np.repeat((flat * ~self.is_fitted[:, None])[:, :, None], probabilities.shape[1], axis=2)
         chances.reshape(counts.size, -1)[self.answer_of_cell] = probabilities
         return chances
 
@@ -134,15 +128,11 @@ def unknowns_for(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> Unkn
         _require_binary_where_needed(matrix.counts, codebook, spec)
     unknowns = resolve(spec, codebook.items, categories)
     if matrix.lengths.max() < 2:
-        raise UnidentifiedError(
-            "No person has two responses, so nothing shows how the items are related."
-        )
+        raise UnidentifiedError("No person has two responses, so nothing shows how the items are related.")
     return unknowns
 
 
-def calibrate(
-    matrix: ResponseMatrix, codebook: Codebook, spec: Spec
-) -> tuple[Calibration, Estimate]:
+def calibrate(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> tuple[Calibration, Estimate]:
     """Fit `spec` to these responses alone. Whole fits, folds and replications all come through here."""
     matrix = with_standard_weights(matrix)
     unknowns = unknowns_for(matrix, codebook, spec)
@@ -168,9 +158,7 @@ def _require_binary_where_needed(counts: Ints, codebook: Codebook, spec: Spec) -
             ),
             most=8,
         )
-        others = (
-            f" So do {listing(codebook.items[item] for item in faulty[1:])}." if faulty[1:] else ""
-        )
+        others = f" So do {listing(codebook.items[item] for item in faulty[1:])}." if faulty[1:] else ""
         raise InputError(
             f"{families[first]} is for items with two responses, but {codebook.items[first]} has "
             f"{values}.{others} For partial credit or ratings use pcm, gpcm or grm. For raw "

@@ -150,9 +150,7 @@ class Fit(Displayed):
         ]
         if self.priors:
             blocks.append(
-                "Priors: "
-                + "; ".join(f"{name} ~ {prior}" for name, prior in self.priors.items())
-                + "."
+                "Priors: " + "; ".join(f"{name} ~ {prior}" for name, prior in self.priors.items()) + "."
             )
         shown = self.items.drop(columns=[] if len(self.spec.family_names) > 1 else "family").dropna(
             axis=1, how="all"
@@ -161,9 +159,7 @@ class Fit(Displayed):
             shown = shown.drop(columns="guessing")
         if shown.shape[1] > 12:  # Too wide to read; the intercepts' twins stay in `items`.
             shown = shown.drop(
-                columns=shown.filter(
-                    regex="difficulty" if self.model.n_factors > 1 else "intercept"
-                ).columns
+                columns=shown.filter(regex="difficulty" if self.model.n_factors > 1 else "intercept").columns
             )
         note = f"Standard errors: {self.standard_errors().method}."
         blocks.append(table_of(shown, "Items", note=note, most_rows=most_rows))
@@ -174,9 +170,7 @@ class Fit(Displayed):
         if len(names) > 1:
             title = "Standardised loadings" + " (varimax)" * self.spec.exploratory
             blocks.append(
-                table_of(
-                    self.loadings, title, dict.fromkeys(names, decimals(2)), most_rows=most_rows
-                )
+                table_of(self.loadings, title, dict.fromkeys(names, decimals(2)), most_rows=most_rows)
             )
         if self.trait_mean.any() or not np.array_equal(self.trait_covariance, np.eye(len(names))):
             trait = pd.DataFrame(self.trait_covariance, pd.Index(names, name="factor"), names)

@@ -1,8 +1,9 @@
 """Each item's status, and the warnings that a fit gives."""
 
+from typing import Any
+
 import numpy as np
 
-from irtfit.arrays import Flags
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine.estimate import Estimate
 from irtfit.engine.search import GRID_TOLERANCE
@@ -24,10 +25,7 @@ def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], lis
 
     def having(*starts: str) -> list[int]:
         return sorted(
-            item
-            for status, items in conditions.items()
-            if status.startswith(starts)
-            for item in items
+            item for status, items in conditions.items() if status.startswith(starts) for item in items
         )
 
     warnings = _about_search(result)
@@ -58,7 +56,7 @@ def _conditions(calibration: Calibration, result: Estimate) -> dict[str, list[in
     slopes = parameters.slopes * free[:, : layout.factors]
     lengths, bound = np.sqrt((slopes * slopes).sum(axis=1)), slope_bound(layout.factors)
     at_bound = lengths > bound * (1 - 1e-8)
-    among_fitted: dict[str, Flags] = {
+    among_fitted: dict[str, Any] = {
         f"slope at bound ({bound:g})": at_bound,
         "steep slope": (lengths > STEEP_SLOPE) & ~at_bound,
     }
@@ -73,15 +71,11 @@ def _conditions(calibration: Calibration, result: Estimate) -> dict[str, list[in
         among_fitted["fixed"] = ~estimated.any(axis=1)
 
     fitted = np.flatnonzero(calibration.is_fitted)
-    conditions = {
-        status: fitted[items].tolist() for status, items in among_fitted.items() if items.any()
-    }
+    conditions = {status: fitted[items].tolist() for status, items in among_fitted.items() if items.any()}
     for item in np.flatnonzero(~calibration.is_fitted).tolist():
         counts = calibration.counts[item]
         why = (
-            f"constant at {calibration.codebook.labels[counts.argmax()]}"
-            if counts.any()
-            else "no responses"
+            f"constant at {calibration.codebook.labels[counts.argmax()]}" if counts.any() else "no responses"
         )
         conditions.setdefault(f"not fitted: {why}", []).append(item)
     return conditions

@@ -94,9 +94,7 @@ class Model(Displayed):
         columns["guessing"][self.calibration.is_fitted & np.isnan(columns["guessing"])] = 0.0
         difficulties = self.by_name(parameters.difficulties())
         columns |= {
-            n.replace("intercept", "difficulty"): c
-            for n, c in difficulties.items()
-            if "intercept" in n
+            n.replace("intercept", "difficulty"): c for n, c in difficulties.items() if "intercept" in n
         }
         families = np.full(len(self.calibration.counts), "", dtype=object)
         families[self.calibration.is_fitted] = parameters.layout.families
@@ -146,9 +144,7 @@ class Model(Displayed):
             return points @ self.calibration.level_chances(probabilities)
 
         with using(jobs):
-            return responses.frame_of(
-                self.calibration.posterior(responses.matrix).means(expected).common
-            )
+            return responses.frame_of(self.calibration.posterior(responses.matrix).means(expected).common)
 
     def predict_categories(self, data: Any, *, jobs: int = -1) -> pd.DataFrame:
         """Persons x (item, category): each category's probability, over each person's posterior."""
@@ -156,7 +152,7 @@ class Model(Displayed):
         is_shown = (calibration.counts > 0) | ~calibration.is_fitted[:, None]
 
         def chances(_: Floats, probabilities: Floats) -> Floats:
-            return np.asarray(calibration.level_chances(probabilities)[is_shown])
+            return calibration.level_chances(probabilities)[is_shown]
 
         with using(jobs):
             table = calibration.posterior(responses.matrix).means(chances).common

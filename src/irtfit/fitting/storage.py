@@ -71,24 +71,24 @@ class _SavedFit(_Header):
 def as_json(fit: Fit) -> bytes:
     calibration, errors = fit.model.calibration, fit.standard_errors()
     estimates = fit.model.by_name(calibration.parameters.table)
-    spreads = {
-        name[3:]: fit.items[name].to_numpy() for name in fit.items.columns if name.startswith("se_")
-    }
+    spreads = {name[3:]: fit.items[name].to_numpy() for name in fit.items.columns if name.startswith("se_")}
 
     def present(columns: dict[str, Floats], item: int) -> dict[str, float]:
-        return {
-            name: float(column[item])
-            for name, column in columns.items()
-            if np.isfinite(column[item])
-        }
+        return {name: float(column[item]) for name, column in columns.items() if np.isfinite(column[item])}
 
     items = [
         _Item(
-            name if isinstance(name, int) else str(name), fit.statuses[item], calibration.counts[item].tolist(),
-            family or None, present(estimates, item), present(spreads, item),
+            name if isinstance(name, int) else str(name),
+            fit.statuses[item],
+            calibration.counts[item].tolist(),
+            family or None,
+            present(estimates, item),
+            present(spreads, item),
         )
-        for item, (name, family) in enumerate(zip(calibration.codebook.items, fit.items["family"], strict=True))
-    ]  # fmt: skip
+        for item, (name, family) in enumerate(
+            zip(calibration.codebook.items, fit.items["family"], strict=True)
+        )
+    ]
     coding = _Coding(*(getattr(calibration.codebook, name) for name in _Coding.__struct_fields__))
     saved = _SavedFit(
         FORMAT, FORMAT_VERSION, __version__, fit.spec.to_dict(), fit.loglik, fit.n_params,
@@ -117,9 +117,7 @@ def load(path: PathLike) -> Fit:
         if header.format_version <= FORMAT_VERSION:
             return _restore(msgspec.json.decode(text, type=_SavedFit))
     except (msgspec.DecodeError, ValueError, TypeError, KeyError, IndexError) as error:
-        raise InputError(
-            f"{path} is not a saved fit, or is damaged: {error}. Save the fit again."
-        ) from None
+        raise InputError(f"{path} is not a saved fit, or is damaged: {error}. Save the fit again.") from None
     raise InputError(
         f"{path} has format version {header.format_version}, and this irtfit reads up to "
         f"{FORMAT_VERSION}. Upgrade irtfit."
@@ -128,12 +126,8 @@ def load(path: PathLike) -> Fit:
 
 def _restore(saved: _SavedFit) -> Fit:
     spec = Spec(**saved.spec)
-    codebook = Codebook(
-        tuple(item.name for item in saved.items), **msgspec.structs.asdict(saved.coding)
-    )
-    counts = np.array([item.counts for item in saved.items]).reshape(
-        len(saved.items), len(codebook.values)
-    )
+    codebook = Codebook(tuple(item.name for item in saved.items), **msgspec.structs.asdict(saved.coding))
+    counts = np.array([item.counts for item in saved.items]).reshape(len(saved.items), len(codebook.values))
     sizes = np.count_nonzero(counts, axis=1)
     fitted = [item for item, size in zip(saved.items, sizes, strict=True) if size > 1]
     layout = Layout([family_name(item.family) for item in fitted], sizes[sizes > 1], spec.n_factors)
@@ -150,9 +144,7 @@ def _restore(saved: _SavedFit) -> Fit:
     if not layout.admits(table) or counts.min() < 0 or guessing.min() < 0 or guessing.max() >= 1:
         raise ValueError("its parameters do not give probabilities")
     mean = np.reshape(saved.trait_mean, spec.n_factors)
-    parameters = Parameters(
-        layout, table, mean, np.reshape(saved.trait_root, (spec.n_factors,) * 2)
-    )
+    parameters = Parameters(layout, table, mean, np.reshape(saved.trait_root, (spec.n_factors,) * 2))
     return Fit(
         spec, Model.of(Calibration(codebook, counts, parameters)), saved.loglik, saved.n_params,
         saved.n_persons, saved.weighted, saved.priors, saved.convergence,

@@ -25,6 +25,15 @@ class Group:
     shape_columns: slice
     cells: slice
 
+    def split(self, most_cells: int) -> Iterator["Group"]:
+        step, size = max(most_cells // self.categories, 1), self.categories
+        number = (self.cells.stop - self.cells.start) // size
+        for first in range(0, number, step):
+            last = min(first + step, number)
+            items = slice(first, last) if isinstance(self.items, slice) else self.items[first:last]
+            cells = slice(self.cells.start + first * size, self.cells.start + last * size)
+            yield Group(self.family, size, items, self.shape_columns, cells)
+
     def curves(self, eta: Floats, shape: Floats) -> tuple[Floats, Floats]:
         """Responses x categories: probabilities, and the derivatives of their logs by `eta`."""
         chances = self.family.probabilities(eta[:, None], shape)
@@ -115,27 +124,16 @@ class Layout:
         ]
         return _stack_cells(parts)
 
-    def scores(self, table: Floats, eta: Floats, probabilities: Floats) -> list[Floats]:
-        """Each group's derivatives of the log-probabilities; see `Family.scores`."""
-        return [
-            group.family.scores(
-                eta[group.items],
-                table[group.items, group.shape_columns],
-                probabilities[group.cells].reshape(-1, group.categories, eta.shape[1]),
-            )
-            for group in self.groups
-        ]
-
     def eta_scores(self, table: Floats, eta: Floats, probabilities: Floats) -> Floats:
         """Cells x points: the derivative of each log-probability with respect to `eta`."""
-        by_group = zip(self.groups, self.scores(table, eta, probabilities), strict=True)
-        return _stack_cells(
-            [part[:, : group.categories - 1].sum(axis=1) for group, part in by_group]
-        )
+        parts = []
+        for group in self.groups:
+            chances = probabilities[group.cells].reshape(-1, group.categories, eta.shape[1])
+            scores = group.family.scores(eta[group.items], table[group.items, group.shape_columns], chances)
+            parts.append(scores[:, : group.categories - 1].sum(axis=1))
+        return _stack_cells(parts)
 
-    def by_group(
-        self, table: Floats, cells: Ints
-    ) -> Iterator[tuple[Group, Flags | slice, Floats, Ints]]:
+    def by_group(self, table: Floats, cells: Ints) -> Iterator[tuple[Group, Flags | slice, Floats, Ints]]:
         """Split scattered responses: each group, which are its own, their shapes and categories."""
         for group in self.groups:
             chosen: Flags | slice = slice(None)
@@ -148,17 +146,13 @@ class Layout:
         """Add up each item's cells: items x points."""
         sums = np.empty((self.n_items, by_cell.shape[1]))
         for group in self.groups:
-            sums[group.items] = (
-                by_cell[group.cells].reshape(-1, group.categories, sums.shape[1]).sum(1)
-            )
+            sums[group.items] = by_cell[group.cells].reshape(-1, group.categories, sums.shape[1]).sum(1)
         return sums
 
     def peak_information(self, table: Floats) -> Floats:
         peaks = np.empty(self.n_items)
         for group in self.groups:
-            peaks[group.items] = group.family.peak_information(
-                table[group.items, group.shape_columns]
-            )
+            peaks[group.items] = group.family.peak_information(table[group.items, group.shape_columns])
         return peaks
 
     def admits(self, table: Floats) -> bool:

@@ -27,9 +27,7 @@ class Parameters:
 
     def signed_lengths(self) -> Floats:
         """Each item's slope, or with several factors the length of its slopes."""
-        return (
-            self.slopes[:, 0] if self.layout.factors == 1 else np.linalg.norm(self.slopes, axis=1)
-        )
+        return self.slopes[:, 0] if self.layout.factors == 1 else np.linalg.norm(self.slopes, axis=1)
 
     def difficulties(self) -> Floats:
         """Like `table`, with the ability at which each intercept's step is even; NaN for a flat item."""

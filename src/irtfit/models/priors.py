@@ -8,11 +8,7 @@ import numpy as np
 from irtfit.arrays import Floats
 from irtfit.errors import InputError, listing
 
-_ALLOWED = {
-    "slope": ("normal", "lognormal"),
-    "intercept": ("normal",),
-    "guessing": ("beta", "normal"),
-}
+_ALLOWED = {"slope": ("normal", "lognormal"), "intercept": ("normal",), "guessing": ("beta", "normal")}
 _CALL = re.compile(r"\s*(\w+)\s*\(([^,]+),([^,]+)\)\s*")
 
 
@@ -41,11 +37,7 @@ class Prior:
         precision = self.second**-2
         if self.distribution == "lognormal":
             gap = np.log(x) - self.first
-            return (
-                -0.5 * precision * gap**2 - np.log(x),
-                -(precision * gap + 1) / x,
-                precision / x**2,
-            )
+            return (-0.5 * precision * gap**2 - np.log(x), -(precision * gap + 1) / x, precision / x**2)
         gap = x - self.first
         return -0.5 * precision * gap**2, -precision * gap, np.full_like(x, precision)
 
@@ -64,11 +56,7 @@ def parse_prior(kind: str, text: object) -> Prior:
     except ValueError:
         raise unreadable from None
     if not np.isfinite([prior.first, prior.second]).all() or prior.second <= 0:
-        raise InputError(
-            f"The prior for {kind}, {text!r}, needs finite numbers and a positive second one."
-        )
+        raise InputError(f"The prior for {kind}, {text!r}, needs finite numbers and a positive second one.")
     if prior.distribution == "beta" and min(prior.first, prior.second) < 1:
-        raise InputError(
-            f"The prior for {kind}, {text!r}, has no mode: both numbers must be at least 1."
-        )
+        raise InputError(f"The prior for {kind}, {text!r}, has no mode: both numbers must be at least 1.")
     return prior

@@ -26,9 +26,7 @@ def families_of(spec: Spec, items: Sequence[object]) -> list[str]:
     for pattern, family in reversed(list(spec.family.items())):
         for item in matching([pattern], items, "family"):
             families[item] = family
-    families = [
-        spec.family.get(str(name), family) for name, family in zip(items, families, strict=True)
-    ]
+    families = [spec.family.get(str(name), family) for name, family in zip(items, families, strict=True)]
     if unassigned := [name for name, family in zip(items, families, strict=True) if not family]:
         raise InputError(
             f"family: none is given for {listing(unassigned)}. Add them, or '*' for all the rest."
@@ -41,9 +39,7 @@ def resolve(spec: Spec, items: Sequence[object], categories: Ints) -> Unknowns:
     fitted = np.flatnonzero(categories >= 2)
     _require_items(spec, len(fitted), len(items))
     families = families_of(spec, items)
-    layout = Layout(
-        [families[item] for item in fitted.tolist()], categories[fitted], spec.n_factors
-    )
+    layout = Layout([families[item] for item in fitted.tolist()], categories[fitted], spec.n_factors)
     factors = layout.factors
 
     free = np.logical_or.reduce(list(layout.kinds.values()))
@@ -82,9 +78,7 @@ def _require_items(spec: Spec, varying: int, total: int) -> None:
     else:
         least = 2 if spec.family_names <= UNIT_SLOPE.keys() or spec.fixed else 3
     if varying < least:
-        aside = (
-            f" (of {total}; the rest have one kind of response or none)" if varying < total else ""
-        )
+        aside = f" (of {total}; the rest have one kind of response or none)" if varying < total else ""
         raise UnidentifiedError(
             f"Too few items for {spec.name}: it needs at least {least} whose responses vary, "
             f"and the data have {varying}{aside}. Use more items or a simpler model."
@@ -97,9 +91,7 @@ def _loading_pattern(factors: Mapping[str, str | Sequence[str]], items: Sequence
         loads[matching(patterns, items, f"factor {name}"), column] = True
     if not loads.any(axis=1).all():
         unused = listing(items[item] for item in np.flatnonzero(~loads.any(axis=1)).tolist())
-        raise InputError(
-            f"No factor has {unused}. Add them to one, or leave them out with `items`."
-        )
+        raise InputError(f"No factor has {unused}. Add them to one, or leave them out with `items`.")
     return loads
 
 
@@ -155,17 +147,13 @@ def _column_of(name: str, layout: Layout, row: int, place: str) -> int:
         if (match[2] is None and len(columns) == 1) or 0 < int(match[2] or 0) <= len(columns):
             return int(columns[int(match[2] or 1) - 1])
     has = [column for column, entries in layout.named_entries().items() if entries[row].any()]
-    raise InputError(
-        f"{place}: there is no such parameter.{did_you_mean(name, has)} It has {listing(has)}."
-    )
+    raise InputError(f"{place}: there is no such parameter.{did_you_mean(name, has)} It has {listing(has)}.")
 
 
-def _with_trait(
-    layout: Layout, free: Flags, held: Floats, shared: Flags | None, rotatable: bool
-) -> Unknowns:
+def _with_trait(layout: Layout, free: Flags, held: Floats, shared: Flags | None, rotatable: bool) -> Unknowns:
     """Free what the fixed item parameters determine of the trait, and add the bounds."""
     items, factors = layout.n_items, layout.factors
-    unit_variance = ~held[:, :factors].any(axis=0)
+    unit_variance = np.count_nonzero(held[:, :factors], axis=0) == 0
     pinned = (layout.is_intercept & ~free).any(axis=1)
     free_mean = (free | (held != 0))[pinned, :factors].any(axis=0)
     correlated = factors > 1 and not rotatable

@@ -13,7 +13,7 @@ def loadings_of(slopes: Floats, covariance: Floats | None = None) -> Floats:
     """Standardised loadings, from slopes on the logistic scale. By default the factors are standard."""
     covariance = np.eye(slopes.shape[1]) if covariance is None else covariance
     variances = LOGISTIC_TO_NORMAL**2 + (slopes @ covariance * slopes).sum(axis=1, keepdims=True)
-    return np.asarray(slopes * np.sqrt(covariance.diagonal() / variances))
+    return slopes * np.sqrt(covariance.diagonal() / variances)
 
 
 def orientation(slopes: Floats) -> Floats:

@@ -109,9 +109,7 @@ def as_spec(model: SpecLike) -> Spec:
 def _named_spec(name: str) -> Spec:
     match = _MODEL_NAME.fullmatch(name.lower().replace(" ", ""))
     if match is None:
-        raise InputError(
-            f"Unknown model '{name}'. Names look like rasch, 2pl, 2f-3pl, grm or 3pl+prior."
-        )
+        raise InputError(f"Unknown model '{name}'. Names look like rasch, 2pl, 2f-3pl, grm or 3pl+prior.")
     factors, family, prior = match.groups()
     return Spec(family, int(factors or 1), priors="learned" if prior else None)
 
@@ -121,9 +119,7 @@ def _read_spec(path: Path) -> Spec:
     keys = [entry.name for entry in fields(Spec)]
     try:
         for key in entries.keys() - keys:
-            raise InputError(
-                f"Unknown key '{key}'.{did_you_mean(key, keys)} Keys: {listing(keys)}."
-            )
+            raise InputError(f"Unknown key '{key}'.{did_you_mean(key, keys)} Keys: {listing(keys)}.")
         return Spec(**{"name": path.stem, **entries})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -187,8 +183,7 @@ def _tidy_priors(priors: object) -> str | dict[str, str] | None:
         return None
     if isinstance(priors, Mapping):
         return {
-            kind: text if text == "learned" else str(parse_prior(kind, text))
-            for kind, text in priors.items()
+            kind: text if text == "learned" else str(parse_prior(kind, text)) for kind, text in priors.items()
         }
     if priors == "learned":
         return "learned"

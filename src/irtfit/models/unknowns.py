@@ -122,10 +122,7 @@ class Unknowns:
                 move[items, factor] = x[self.root_rows][factor, factor]
         for (first, second), move in zip(self._stretches, moves[factors:], strict=True):
             if first != second:
-                move[:items, first], move[:items, second] = (
-                    slopes[:, second] / 2,
-                    slopes[:, first] / 2,
-                )
+                move[:items, first], move[:items, second] = (slopes[:, second] / 2, slopes[:, first] / 2)
             elif self.unit_variance[first]:
                 move[:items, first] = slopes[:, first] * 0.5**0.5
             else:
@@ -155,12 +152,12 @@ class Unknowns:
         items, factors = self.mean_row, self.layout.factors
         pinned = (self.layout.is_intercept & ~self.free[:items]).any(axis=1)
         loads = (self.free | (self.held != 0))[:items, :factors]
-        return np.asarray(~loads[pinned].any(axis=0))
+        return ~loads[pinned].any(axis=0)
 
     def with_first_factor_only(self) -> "Unknowns":
         """The one-factor model inside an exploratory one."""
         factors = self.layout.factors
-        rows = np.arange(self.mean_row + 2, self.root_rows.stop) if self.has_more_rows else []
+        rows = np.s_[self.mean_row + 2 : self.root_rows.stop]
 
         def narrowed(table: Any) -> Any:
             return np.delete(np.delete(table, np.s_[1:factors], axis=1), rows, axis=0)

@@ -20,9 +20,7 @@ _PRIORS_MATTER_BELOW = 500
 _MOST_ITEMS_FOR_FACTORS = 500
 
 
-def default_candidates(
-    matrix: ResponseMatrix, codebook: Codebook
-) -> tuple[list[Spec], dict[str, str]]:
+def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list[Spec], dict[str, str]]:
     """The models that suit the data, and why each of the others was left out."""
     kinds = np.count_nonzero(matrix.counts, axis=1)
     answered = matrix.counts.sum(axis=1)[kinds > 1]
@@ -30,17 +28,13 @@ def default_candidates(
     needs = _BINARY
     if kinds.max() > 2:
         needs = _POLYTOMOUS | (_POLYTOMOUS_WITH_PRIORS if typical < _PRIORS_MATTER_BELOW else {})
-    unknowns_for(
-        matrix, codebook, as_spec(next(iter(needs)))
-    )  # Without the simplest there is nothing.
+    unknowns_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.
 
     candidates, left_out = [], {}
     for name, least in needs.items():
         spec = as_spec(name)
         if typical < least:
-            left_out[name] = (
-                f"it needs about {least} responses to an item, and the median is {typical:.0f}"
-            )
+            left_out[name] = f"it needs about {least} responses to an item, and the median is {typical:.0f}"
         elif spec.exploratory and len(answered) > _MOST_ITEMS_FOR_FACTORS:
             left_out[name] = (
                 f"with over {_MOST_ITEMS_FOR_FACTORS} items it is slow, so it runs only when named"
@@ -63,9 +57,7 @@ def _is_identified(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> bo
 def named_candidates(models: Any) -> list[Spec]:
     """From a list of names and `Spec`s, names joined by commas, or a mapping from labels to either."""
     if isinstance(models, dict):
-        specs = [
-            Spec(**as_spec(model).to_dict() | {"name": name}) for name, model in models.items()
-        ]
+        specs = [Spec(**as_spec(model).to_dict() | {"name": name}) for name, model in models.items()]
     elif isinstance(models, str):
         specs = [as_spec(name.strip()) for name in models.split(",") if name.strip()]
     else:
@@ -74,7 +66,5 @@ def named_candidates(models: Any) -> list[Spec]:
     if not names:
         raise InputError("models is empty. Name some, or leave it out for the default candidates.")
     if repeated := {name for name in names if names.count(name) > 1}:
-        raise InputError(
-            f"models has {listing(sorted(repeated))} twice. Give each Spec its own `name`."
-        )
+        raise InputError(f"models has {listing(sorted(repeated))} twice. Give each Spec its own `name`.")
     return specs

@@ -64,16 +64,12 @@ def compare(
     def run(task: tuple[Spec, Split | None]) -> Any:
         spec, split = task
         return (
-            fit_quietly(responses, spec, jobs)
-            if split is None
-            else run_fold(matrix, codebook, spec, split)
+            fit_quietly(responses, spec, jobs) if split is None else run_fold(matrix, codebook, spec, split)
         )
 
     with using(jobs):
         results = iter(map_tasks(run, tasks, progress))
-    outcomes = {
-        spec.name: (next(results), [next(results) for _ in splits]) for spec in slowest_first
-    }
+    outcomes = {spec.name: (next(results), [next(results) for _ in splits]) for spec in slowest_first}
     fits = {spec.name: outcomes[spec.name][0] for spec in specs}
     by_fold = {spec.name: outcomes[spec.name][1] for spec in specs}
 
@@ -107,37 +103,21 @@ def _sums_by_person(
     matrix: ResponseMatrix, splits: list[Split], by_fold: dict[str, list[FoldResult]]
 ) -> dict[str, Floats]:
     """Persons x models for each criterion, weighted. A failed fold makes its task's criteria NaN."""
-    of_task = {
-        "persons": ["cvll_mp"],
-        "responses": ["cvll_mr", "cvll_mr_integrated", "baseline", "hits"],
-    }
-    sums = {
-        name: np.zeros((matrix.n_persons, len(by_fold)))
-        for names in of_task.values()
-        for name in names
-    }
+    of_task = {"persons": ["cvll_mp"], "responses": ["cvll_mr", "cvll_mr_integrated", "baseline", "hits"]}
+    sums = {name: np.zeros((matrix.n_persons, len(by_fold))) for names in of_task.values() for name in names}
     for column, results in enumerate(by_fold.values()):
         for split, result in zip(splits, results, strict=True):
-            rows = (
-                split.assigned == split.fold
-                if split.task == "persons" and result.scores
-                else slice(None)
-            )
+            rows = split.assigned == split.fold if split.task == "persons" and result.scores else slice(None)
             for name in of_task[split.task]:
                 sums[name][rows, column] += result.scores.get(name, np.nan)
-    return (
-        sums
-        if matrix.weights is None
-        else {n: s * matrix.weights[:, None] for n, s in sums.items()}
-    )
+    return sums if matrix.weights is None else {n: s * matrix.weights[:, None] for n, s in sums.items()}
 
 
 def _table(
     matrix: ResponseMatrix, fits: dict[str, Fit], sums: dict[str, Floats], fold_table: pd.DataFrame
 ) -> pd.DataFrame:
     columns: dict[str, Any] = {
-        name: [getattr(fit, name) for fit in fits.values()]
-        for name in ("n_params", "loglik", "aic", "bic")
+        name: [getattr(fit, name) for fit in fits.values()] for name in ("n_params", "loglik", "aic", "bic")
     }
     tests = criteria.ratio_tests(fits)
     columns["lrt_p"] = [tests[name].p if name in tests else np.nan for name in fits]
@@ -152,14 +132,10 @@ def _table(
     n_responses = len(matrix.answers) if matrix.weights is None else matrix.weights @ matrix.lengths
     columns["cvacc_mr"] = totals["hits"] / n_responses
     is_binary = np.count_nonzero(matrix.counts, axis=1).max() <= 2
-    pairs = zip(
-        totals["cvll_mr_integrated"] / n_responses, totals["baseline"] / n_responses, strict=True
-    )
+    pairs = zip(totals["cvll_mr_integrated"] / n_responses, totals["baseline"] / n_responses, strict=True)
     columns["imv"] = [criteria.imv(*pair) if is_binary else np.nan for pair in pairs]
     folds_converged = fold_table.groupby("model")["converged"].all()
-    columns["converged"] = [
-        bool(fit.converged and folds_converged[name]) for name, fit in fits.items()
-    ]
+    columns["converged"] = [bool(fit.converged and folds_converged[name]) for name, fit in fits.items()]
     return pd.DataFrame(columns, pd.Index(list(fits), name="model"))
 
 
@@ -175,9 +151,7 @@ def _warnings(fits: dict[str, Fit], fold_table: pd.DataFrame) -> list[str]:
     for model, faults in fold_table[~fold_table["converged"]].groupby("model", sort=False):
         failures = faults["failure"][faults["failure"] != ""]
         if len(failures):
-            warnings.append(
-                f"{model} failed in {counted(len(failures), 'fold')}. {failures.iloc[0]}"
-            )
+            warnings.append(f"{model} failed in {counted(len(failures), 'fold')}. {failures.iloc[0]}")
         if unconverged := len(faults) - len(failures):
             warnings.append(
                 f"{model} did not converge in {counted(unconverged, 'fold')}, whose scores are kept."

@@ -38,9 +38,7 @@ class Comparison(Displayed):
 
     @cached_property
     def rankings(self) -> dict[str, verdict.Ranking]:
-        return {
-            task: found for task in verdict.CRITERIA if (found := verdict.rank(self.table, task))
-        }
+        return {task: found for task in verdict.CRITERIA if (found := verdict.rank(self.table, task))}
 
     def _ranking(self, task: str) -> verdict.Ranking:
         if task not in verdict.CRITERIA:
@@ -86,9 +84,7 @@ class Comparison(Displayed):
     def pointwise(self, criterion: str = "cvll_mp") -> pd.DataFrame:
         """Persons x models. Each column adds up to that model's entry in `table`."""
         if criterion not in POINTWISE:
-            raise InputError(
-                f"Pointwise scores exist for {listing(POINTWISE)}, not for {criterion!r}."
-            )
+            raise InputError(f"Pointwise scores exist for {listing(POINTWISE)}, not for {criterion!r}.")
         return pd.DataFrame(self._sums[criterion], self.data.persons, list(self.fits), copy=True)
 
     @property
@@ -103,19 +99,13 @@ class Comparison(Displayed):
     @property
     def response_folds(self) -> pd.DataFrame:
         """Persons x items: each response's fold, from 0, and NaN where there is no response."""
-        return self.data.frame_of(
-            self._matrix.spread(self._assigned["responses"].astype(float), np.nan)
-        )
+        return self.data.frame_of(self._matrix.spread(self._assigned["responses"].astype(float), np.nan))
 
     def blocks(self) -> list[Block]:
         return [*self.tables(), *self.remarks(), self.verdict]
 
     def tables(self) -> list[Table]:
-        short = {
-            "cvll_mp": "CVLL-MP",
-            "cvll_mr_integrated": "CVLL-MR int.",
-            "cvll_mr": "CVLL-MR plug-in",
-        }
+        short = {"cvll_mp": "CVLL-MP", "cvll_mr_integrated": "CVLL-MR int.", "cvll_mr": "CVLL-MR plug-in"}
         names = [f"{name}{part}" for name in short for part in ("", "_diff", "_se")]
         predictive = self.table[names].set_axis(
             [n for label in short.values() for n in (label, "diff", "se")], axis=1
@@ -127,12 +117,7 @@ class Comparison(Displayed):
             "bic": "BIC",
             "lrt_p": "LRT p",
         }
-        labels |= {
-            "lrt_against": "against",
-            "cvacc_mr": "CVACC-MR",
-            "imv": "IMV",
-            "converged": "converged",
-        }
+        labels |= {"lrt_against": "against", "cvacc_mr": "CVACC-MR", "imv": "IMV", "converged": "converged"}
         others = self.table[list(labels)].rename(columns=labels)
         others = others.loc[
             :, [bool(column.replace("", np.nan).notna().any()) for _, column in others.items()]
@@ -141,7 +126,8 @@ class Comparison(Displayed):
         formats |= {"LRT p": p_value, "CVACC-MR": decimals(4), "IMV": decimals(4)}
         note = (
             "Higher is better. MP is new persons. MR is missing responses, integrated over each person's "
-            "posterior or with the EAP plugged in. diff is the gap to the best model, and se its standard error."
+            "posterior or with the EAP plugged in. diff is the gap to the best model, and se its "
+            "standard error."
         )
         picks = "; ".join(
             f"{name.upper()} picks {self.choices[name]}"
@@ -150,10 +136,7 @@ class Comparison(Displayed):
         )
         return [
             table_of(
-                predictive,
-                f"Held-out log-likelihood ({self.n_folds} folds, seed {self.seed})",
-                formats,
-                note,
+                predictive, f"Held-out log-likelihood ({self.n_folds} folds, seed {self.seed})", formats, note
             ),
             table_of(others, "Other criteria", formats, picks and f"{picks}."),
         ]
@@ -162,23 +145,18 @@ class Comparison(Displayed):
         """What was left out, and what the tables leave empty."""
         remarks = [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
         if any(fit.weighted for fit in self.fits.values()):
-            remarks.append(
-                "AIC, BIC and the LRT do not hold with sampling weights, so they are left out."
-            )
+            remarks.append("AIC, BIC and the LRT do not hold with sampling weights, so they are left out.")
         elif any(fit.priors for fit in self.fits.values()):
-            remarks.append(
-                "AIC, BIC and the LRT do not hold for models with priors, so they are left empty."
-            )
+            remarks.append("AIC, BIC and the LRT do not hold for models with priors, so they are left empty.")
         remarks += [
-            f"Priors of {name}: "
-            + "; ".join(f"{kind} ~ {prior}" for kind, prior in fit.priors.items())
-            + "."
+            f"Priors of {name}: " + "; ".join(f"{kind} ~ {prior}" for kind, prior in fit.priors.items()) + "."
             for name, fit in self.fits.items()
             if fit.priors
         ]
         if any((unseen := self.unseen).values()):
             remarks.append(
-                f"{counted(unseen['persons'], 'held-out response')} of new persons, and {unseen['responses']:,} "
-                "missing ones, were of a kind that the training set lacked. Every model gives them the same chance."
+                f"{counted(unseen['persons'], 'held-out response')} of new persons, and "
+                f"{unseen['responses']:,} missing ones, were of a kind that the training set lacked. "
+                "Every model gives them the same chance."
             )
         return [" ".join(remarks)] if remarks else []

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from irtfit.arrays import Floats
 from irtfit.fitting.fit import Fit
 from irtfit.models.families import UNIT_SLOPE, family_for
@@ -27,16 +25,12 @@ def ratio_tests(fits: Mapping[str, Fit]) -> dict[str, RatioTest]:
     tests = {}
     for name, fit in plain.items():
         simpler = [
-            other
-            for other in plain
-            if plain[other].n_params < fit.n_params and is_nested(plain[other], fit)
+            other for other in plain if plain[other].n_params < fit.n_params and is_nested(plain[other], fit)
         ]
         if simpler:
             against = max(simpler, key=lambda other: plain[other].n_params)
             statistic = max(2 * (fit.loglik - plain[against].loglik), 0.0)
-            tests[name] = RatioTest(
-                against, float(chdtrc(fit.n_params - plain[against].n_params, statistic))
-            )
+            tests[name] = RatioTest(against, float(chdtrc(fit.n_params - plain[against].n_params, statistic)))
     return tests
 
 
@@ -55,24 +49,15 @@ def ratio_test_choice(fits: Mapping[str, Fit], tests: Mapping[str, RatioTest]) -
 
 def is_nested(small: Fit, large: Fit) -> bool:
     """Whether `large` can reproduce every model that `small` can, if only on a boundary."""
-    inner, outer = (
-        small.model.calibration.parameters.layout,
-        large.model.calibration.parameters.layout,
-    )
+    inner, outer = (small.model.calibration.parameters.layout, large.model.calibration.parameters.layout)
     if large.spec.fixed or inner.factors > outer.factors:
         return False
-    for own, other, size in set(
-        zip(inner.families, outer.families, inner.categories.tolist(), strict=True)
-    ):
+    for own, other, size in set(zip(inner.families, outer.families, inner.categories.tolist(), strict=True)):
         families = family_for(own, size).name, family_for(other, size).name
         if other in UNIT_SLOPE and own not in UNIT_SLOPE:
             return False
         if families == ("2pl", "3pl"):
-            if large.spec.guessing not in (
-                "free",
-                0.0,
-                *(["shared"] if "3pl" not in inner.families else []),
-            ):
+            if large.spec.guessing not in ("free", 0.0, *(["shared"] if "3pl" not in inner.families else [])):
                 return False
         elif families[0] != families[1]:
             return False
@@ -100,12 +85,10 @@ def _coin_weight(mean_loglik: float) -> float:
     low, high = 0.5, 1.0
     for _ in range(50):
         w = (low + high) / 2
-        low, high = (
-            (w, high) if w * math.log(w) + (1 - w) * math.log(1 - w) < mean_loglik else (low, w)
-        )
+        low, high = (w, high) if w * math.log(w) + (1 - w) * math.log(1 - w) < mean_loglik else (low, w)
     return low
 
 
 def paired_error(differences: Floats) -> Floats:
     """The standard error of each column's sum, for persons x models."""
-    return np.asarray(math.sqrt(len(differences)) * differences.std(axis=0, ddof=1))
+    return math.sqrt(len(differences)) * differences.std(axis=0, ddof=1)

@@ -52,9 +52,7 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
         scores = {"cvll_mp": calibration.person_logliks(held_out)}
     else:
         scores = _score_responses(calibration, training, held_out)
-    return FoldResult(
-        scores, result.convergence.converged, int(calibration.count_unseen(held_out).sum())
-    )
+    return FoldResult(scores, result.convergence.converged, int(calibration.count_unseen(held_out).sum()))
 
 
 def _score_responses(
@@ -73,26 +71,18 @@ def _score_responses(
     plug_in[has_cell], is_hit[has_cell] = _at_abilities(calibration, asked, means.common)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     if training.weights is not None:
-        weighted = np.bincount(
-            training.answers, np.repeat(training.weights, training.lengths), counts.size
-        )
+        weighted = np.bincount(training.answers, np.repeat(training.weights, training.lengths), counts.size)
         shares = weighted.reshape(counts.shape) / (
             weighted.reshape(counts.shape).sum(axis=1, keepdims=True) + 1e-300
         )
     baseline = np.where(has_cell, shares.ravel()[answers], plug_in)
 
     chances = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}
-    scores = {
-        name: np.log(np.maximum(chance, LEAST_PROBABILITY)) for name, chance in chances.items()
-    }
-    return {
-        name: held_out.sum_by_person(values) for name, values in {**scores, "hits": is_hit}.items()
-    }
+    scores = {name: np.log(np.maximum(chance, LEAST_PROBABILITY)) for name, chance in chances.items()}
+    return {name: held_out.sum_by_person(values) for name, values in {**scores, "hits": is_hit}.items()}
 
 
-def _at_abilities(
-    calibration: Calibration, matrix: ResponseMatrix, theta: Floats
-) -> tuple[Floats, Flags]:
+def _at_abilities(calibration: Calibration, matrix: ResponseMatrix, theta: Floats) -> tuple[Floats, Flags]:
     """Each response's chance at its person's ability, and whether it was the likeliest category."""
     parameters = calibration.parameters
     cells = calibration.cell_of_answer[matrix.answers]

@@ -20,9 +20,7 @@ def split_responses(matrix: ResponseMatrix, folds: int, rng: np.random.Generator
     assigned = np.resize(np.arange(folds, dtype=np.int16), len(matrix.answers))
     for persons in runs(matrix.starts, 1_000_000):
         starts = matrix.starts[persons.start : persons.stop + 1]
-        _shuffle_within(
-            starts - starts[0], rng.random(starts[-1] - starts[0]), assigned[starts[0] :]
-        )
+        _shuffle_within(starts - starts[0], rng.random(starts[-1] - starts[0]), assigned[starts[0] :])
     return assigned
 
 

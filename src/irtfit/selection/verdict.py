@@ -35,23 +35,15 @@ def rank(table: pd.DataFrame, task: str) -> Ranking | None:
     if scored.empty:
         return None
     # The allowance keeps two spellings of one model, whose difference and error are both noise, tied.
-    is_close = (
-        -scored[f"{criterion}_diff"] < TIE_IN_STANDARD_ERRORS * scored[f"{criterion}_se"] + 0.01
-    )
+    is_close = -scored[f"{criterion}_diff"] < TIE_IN_STANDARD_ERRORS * scored[f"{criterion}_se"] + 0.01
     leaders = scored[is_close]
-    return Ranking(
-        str(leaders.index[0]), leaders.index[1:].tolist(), str(leaders["n_params"].idxmin())
-    )
+    return Ranking(str(leaders.index[0]), leaders.index[1:].tolist(), str(leaders["n_params"].idxmin()))
 
 
 def recommend(table: pd.DataFrame, rankings: dict[str, Ranking]) -> dict[str, str]:
     """For each task, the simplest model among the leaders of both, or else among its own."""
     leaders = [ranking.leaders for ranking in rankings.values()]
-    both = (
-        [name for name in leaders[0] if all(name in others for others in leaders)]
-        if leaders
-        else []
-    )
+    both = [name for name in leaders[0] if all(name in others for others in leaders)] if leaders else []
     if both:
         return dict.fromkeys(rankings, str(table.loc[both, "n_params"].idxmin()))
     return {task: ranking.simplest for task, ranking in rankings.items()}
@@ -67,19 +59,19 @@ def verdict(table: pd.DataFrame, rankings: dict[str, Ranking]) -> str:
         sentences = [f"Use {next(iter(advice.values()))}."]
     else:
         sentences = [
-            "Use "
-            + ", and ".join(f"{name} {_PURPOSES[task]}" for task, name in advice.items())
-            + "."
+            "Use " + ", and ".join(f"{name} {_PURPOSES[task]}" for task, name in advice.items()) + "."
         ]
     for task, ranking in rankings.items():
         sentence = f"For {_TASK_WORDS[task]}, {ranking.best} predicts best"
         if ranking.ties:
-            sentence += f", but {listing(ranking.ties, 12)} cannot be told from it; the simplest of these is {ranking.simplest}"
+            sentence += f", but {listing(ranking.ties, 12)} cannot be told from it"
+            sentence += f"; {ranking.simplest} is the simplest of them"
         else:
             sentence += ", by more than two standard errors"
         sentences.append(sentence + ".")
     if doubtful := table.index[~table["converged"]].tolist():
         sentences.append(
-            f"Some fits of {listing(doubtful, 12)} failed or did not converge, so treat those results with care."
+            f"Some fits of {listing(doubtful, 12)} failed or did not converge, so treat those results "
+            "with care."
         )
     return " ".join(sentences)

@@ -73,11 +73,7 @@ def _sniff(content: bytes) -> tuple[str, int, list[tuple[int, list[str]]]]:
         widths = Counter(len(row) for _, row in rows if not all(map(is_blank, row)))
         width = max(widths, key=lambda width: (widths[width] * (width > 1), width), default=1)
         # Spaces also pad other separators, and decimal commas also stand between semicolons.
-        evenness = (
-            (width > 1)
-            * (widths[width] / max(widths.total(), 1))
-            * (0.1 if separator == " " else 1)
-        )
+        evenness = (width > 1) * (widths[width] / max(widths.total(), 1)) * (0.1 if separator == " " else 1)
         score = (evenness, separator == "," if width == 1 else separator in "\t;")
         if best is None or score > best[0]:
             best = score, separator, width, rows
@@ -99,9 +95,7 @@ def _parse(content: bytes, start: int, separator: str, width: int, has_quotes: b
             delimiter=separator, newlines_in_values=has_quotes, invalid_row_handler=skip_if_blank
         ),
         # Every cell stays text, so that an id such as 007 survives.
-        arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
     )
 
 
@@ -115,7 +109,5 @@ def _ragged_row(content: bytes, separator: str, header: Header) -> InputError | 
                 if cut_short
                 else "Give every row a cell for each column, and quote any text that holds the separator."
             )
-            return InputError(
-                f"Line {line:,} has {len(row):,} cells, but the header has {width:,}. {cause}"
-            )
+            return InputError(f"Line {line:,} has {len(row):,} cells, but the header has {width:,}. {cause}")
     return None

@@ -44,9 +44,7 @@ def find_header(rows: Sequence[Sequence[Any]], width: int) -> Header:
         # R's write.table gives row names no header. Other programs end each row with a separator.
         ends_blank = all(is_blank(row[-1]) for row in rows[at + 1 :] if len(row) == width)
         numbered = len({row[0] for row in rows[at + 1 :] if row}) == sum(map(bool, rows[at + 1 :]))
-        names = (
-            ["", *names] if numbered and not ends_blank else [*names, ""] if ends_blank else names
-        )
+        names = ["", *names] if numbered and not ends_blank else [*names, ""] if ends_blank else names
     return Header(names, at + 1, [f"{counted(titles, 'title row')} skipped"] if titles else [])
 
 

@@ -55,12 +55,8 @@ def _measure(chunk: bytes, stream: gzip.GzipFile) -> None:
     """Refuse a small file that expands past the limits, without holding what it expands to."""
     lines = chunk.count(b"\n") + chunk.count(b"\r")
     if lines == 0:
-        raise InputError(
-            f"The first line is longer than {_CHUNK:,} bytes, which is irtfit's limit."
-        )
-    cells_per_byte = (sum(map(chunk.count, (b",", b";", b"\t", b"|"))) + chunk.count(b"\n")) / len(
-        chunk
-    )
+        raise InputError(f"The first line is longer than {_CHUNK:,} bytes, which is irtfit's limit.")
+    cells_per_byte = (sum(map(chunk.count, (b",", b";", b"\t", b"|"))) + chunk.count(b"\n")) / len(chunk)
     size = len(chunk)
     while chunk := stream.read(_CHUNK):
         size += len(chunk)

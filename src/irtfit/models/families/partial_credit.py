@@ -36,4 +36,4 @@ class PartialCredit(Family):
         at_steps = self.probabilities(-shape, shape)
         categories = np.arange(shape.shape[1] + 1.0)
         variances: Floats = categories**2 @ at_steps - (categories @ at_steps) ** 2
-        return np.asarray(variances.max(axis=1))
+        return variances.max(axis=1)
