@@ -129,7 +129,7 @@ def test_weights_reach_the_folds_and_the_totals():
     ("data", "kept"),
     [
         (plain.binary(300, 3), ["rasch", "2pl", "2pl+prior"]),
-        (plain.binary(50, 12), ["rasch", "2pl+prior", "3pl+prior"]),
+        (plain.binary(50, 12), ["rasch", "2pl+prior", "3pl+prior", "rasch+prior"]),
         (plain.ratings(600, 4), ["pcm", "gpcm", "grm"]),
         (plain.ratings(60, 6), ["pcm", "gpcm+prior", "grm+prior"]),
     ],

@@ -4,15 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from irtfit.data.responses import Responses, read
-    from irtfit.errors import FitWarning, InputError
-    from irtfit.examples import example
-    from irtfit.fitting.fit import Fit, fit
-    from irtfit.fitting.model import Model
-    from irtfit.fitting.storage import load
-    from irtfit.models.spec import Spec
-    from irtfit.selection.compare import compare
     from irtfit.selection.comparison import Comparison
+    from irtfit.fitting.fit import Fit
+    from irtfit.errors import FitWarning
+    from irtfit.errors import InputError
+    from irtfit.fitting.model import Model
+    from irtfit.data.responses import Responses
+    from irtfit.models.spec import Spec
+    from irtfit.diagnostics.classical import classical
+    from irtfit.selection.compare import compare
+    from irtfit.examples import example
+    from irtfit.fitting.fit import fit
+    from irtfit.diagnostics.item_fit import item_fit
+    from irtfit.fitting.storage import load
+    from irtfit.diagnostics.model_fit import model_fit
+    from irtfit.diagnostics.person_fit import person_fit
+    from irtfit.data.responses import read
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,10 +30,14 @@ __all__ = [
     "Model",
     "Responses",
     "Spec",
+    "classical",
     "compare",
     "example",
     "fit",
+    "item_fit",
     "load",
+    "model_fit",
+    "person_fit",
     "read",
 ]
 
@@ -39,10 +50,14 @@ _HOMES = {
     "Model": "fitting.model",
     "Responses": "data.responses",
     "Spec": "models.spec",
+    "classical": "diagnostics.classical",
     "compare": "selection.compare",
     "example": "examples",
     "fit": "fitting.fit",
+    "item_fit": "diagnostics.item_fit",
     "load": "fitting.storage",
+    "model_fit": "diagnostics.model_fit",
+    "person_fit": "diagnostics.person_fit",
     "read": "data.responses",
 }
 

@@ -65,10 +65,21 @@ def build_parser() -> argparse.ArgumentParser:
     fit.add_argument("--save", metavar="FIT.json", help="keep the fit, to score with later")
     _add_folder(fit)
 
+    items = command("items", "find the items that misfit", "exam.csv --model 3pl --statistics all")
+    _add_data(items)
+    items.add_argument("--model", help=f"{_MODEL_HELP} (default: 2pl, or grm for ratings)")
+    every = "bock, yen, wright_mead, g2, s_x2, rmsd, md, infit, outfit or all"
+    items.add_argument("--statistics", **_LIST, help=f"{every} (default: g2,s_x2,rmsd)")
+    items.add_argument("--replicates", type=int, default=200, metavar="N", help="default: 200")
+    items.add_argument("--groups", type=int, default=10, metavar="N", help="ability groups (default: 10)")
+    _add_method(items)
+    _add_seed(items)
+    _add_folder(items)
+
     score = command("score", "score persons with a saved fit", "fit.json new.csv --out scores.csv")
     score.add_argument("fit", metavar="FIT.json", help="a fit that `irtfit fit --save` wrote")
     _add_data(score)
-    score.add_argument("--method", type=str.lower, choices=["eap", "map", "wle", "ml"], default="eap")
+    _add_method(score)
     score.add_argument("--out", metavar="FILE", help="where to write the scores (default: print CSV)")
     return parser
 
@@ -79,6 +90,11 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--example", metavar="NAME", help="in place of FILE: simulated-exam, lsat6 or lsat7")
     for name, settings in READ_FLAGS.items():
         group.add_argument(f"--{name}", **settings)
+
+
+def _add_method(parser: argparse.ArgumentParser) -> None:
+    methods = ["eap", "map", "wle", "ml"]
+    parser.add_argument("--method", type=str.lower, choices=methods, default="eap", help="ability estimates")
 
 
 def _add_seed(parser: argparse.ArgumentParser) -> None:

@@ -72,6 +72,46 @@ def fit(options: Namespace) -> None:
         _write(files, items=result.items, scores=result.scores())
 
 
+def items(options: Namespace) -> None:
+    names = "actions", "item_fit", "groups", "classical", "distractors", "dependent_pairs", "person_fit"
+    files = _plan_folder(options, *names)
+    data = _read(options)
+    result = _fit(options, data)
+    with progress_bar("Bootstrap") as progress:
+        chosen = {name: getattr(options, name) for name in ("replicates", "method", "groups")}
+        check = irtfit.item_fit(
+            result, options.statistics, options.seed, options.jobs, **chosen, progress=progress
+        )
+    overall, classical = irtfit.model_fit(result, jobs=options.jobs), check.classical
+    summary = {
+        "model": result.name,
+        **{
+            name: getattr(check, name)
+            for name in ("summary", "actions", "table", "test", "replicates", "seed")
+        },
+        "model_fit": overall.to_dict(),
+        "classical": classical.items,
+        "alpha": classical.alpha,
+        "distractors": classical.distractors,
+        "warnings": result.warnings + check.warnings,
+        "data": data.audit.to_dict(),
+    }
+    *details, conclusion = check.blocks(most_rows=200)
+    _show(options, [*details, *overall.blocks(), conclusion], summary)
+    if files:
+        groups = {name: check.groups(name) for name in check.test.dropna(subset="value").index}
+        tables = (
+            check.actions,
+            check.table,
+            pd.concat(groups, names=["statistic"]).droplevel(1) if groups else None,
+        )
+        more = classical.items, classical.distractors, overall.pairs, irtfit.person_fit(result)
+        _write(
+            files,
+            **{name: table for name, table in zip(names, tables + more, strict=True) if table is not None},
+        )
+
+
 def score(options: Namespace) -> None:
     _plan_file(options, options.out)
     model = irtfit.load(options.fit).model

@@ -42,8 +42,7 @@ class _Equation:
         """Each person's estimating function, and their expected or observed information."""
         layout, table = self.parameters.layout, self.parameters.table
         cells = self.cell_of_answer[self.matrix.answers]
-        slopes = self.parameters.slopes[layout.item_of_cell[cells]]
-        eta = (slopes * np.repeat(theta, self.matrix.lengths, axis=0)).sum(axis=1)
+        slopes, eta = self.parameters.at_responses(cells, theta, self.matrix.lengths)
         score, information, skew = np.empty((3, len(cells)))
         for group, chosen, shape, category in layout.by_group(table, cells):
             chances, scores = group.curves(eta[chosen], shape)

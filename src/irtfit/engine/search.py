@@ -1,5 +1,6 @@
 """One climb to a maximum, on grids that follow the slopes and are checked against finer ones."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ TOLERANCE = 1e-5
 GRID_TOLERANCE = 0.02
 """The most by which the log-likelihood may change on a finer and wider grid."""
 _ROUGH_TOLERANCE = 2e-2
+_REFIT_TOLERANCE = 1e-2
+"""A tenth of a standard error in all, which moves no item's statistic noticeably."""
 _ROUGH_SPACING, _ROUGH_RADIUS, _ROUGH_SLOPE_BOUND = 1.8, 4.3, 6.0
 _MOST_REFINEMENTS = 8
 _MOST_PRIOR_ROUNDS = 30
@@ -92,6 +95,23 @@ class Search:
         gradient = math.sqrt(max(self.climber.gradient_length, 0))
         nodes, passes = int(np.count_nonzero(self.grid.weights)), self.climber.passes
         return loglik, Convergence(stop is Stop.GRADIENT, stop.value, gradient, passes, 1, nodes, error)
+
+    def on(self, sample: Sample) -> "Search":
+        """A search of other responses that starts from here, with the same priors and the same grid."""
+        search = copy.copy(self)
+        search.sample, search.penalty = sample, copy.copy(self.penalty)
+        search.climber = Climber(self.unknowns, sample.patterns.persons)
+        return search
+
+    def refit(self, sample: Sample) -> tuple["Search", bool]:
+        """The maximum for responses drawn from this one, and whether it converged."""
+        search = self.on(sample)
+        return search, search._climb(_REFIT_TOLERANCE)[1] is Stop.GRADIENT
+
+    def eap(self) -> Floats:
+        """Persons x factors, on the search's own grid."""
+        abilities = self.unknowns.parameters(self.x).abilities_at(self.grid.nodes)
+        return self.sample.patterns.by_person(self._posterior_means(self.grid, abilities).common)
 
     def settle(self) -> Point:
         """The objective at `x`, which may have been rotated since the climb."""

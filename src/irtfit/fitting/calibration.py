@@ -23,6 +23,12 @@ from irtfit.models.unknowns import Unknowns
 SCORING_METHODS = ("eap", "map", "wle", "ml")
 
 
+def require_scoring_method(method: object) -> str:
+    if str(method).lower() not in SCORING_METHODS:
+        raise InputError(f"Unknown scoring method '{method}'. The methods are {listing(SCORING_METHODS)}.")
+    return str(method).lower()
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Items with two or more kinds of answer have parameters, and each kind is one category."""
@@ -73,10 +79,6 @@ class Calibration:
 
     def abilities(self, matrix: ResponseMatrix, method: str) -> tuple[Floats, Floats]:
         """Persons x factors: estimates and standard errors; NaN for a person with nothing to go on."""
-        if method not in SCORING_METHODS:
-            raise InputError(
-                f"Unknown scoring method '{method}'. The methods are {listing(SCORING_METHODS)}."
-            )
         matrix = self.modelled(matrix)
         theta, errors = self.posterior(matrix).eap()
         if method != "eap":

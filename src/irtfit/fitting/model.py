@@ -13,7 +13,7 @@ from irtfit.data.responses import Responses
 from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import counted, listing, warn
 from irtfit.fitting.bank import from_bank
-from irtfit.fitting.calibration import Calibration
+from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.parallel import using
 
 
@@ -130,7 +130,7 @@ class Model(Displayed):
         """A row a person: `theta`, `se` and `n_responses`, by `eap`, `map`, `wle` or `ml`."""
         responses = self.read(data)
         with using(jobs):
-            theta, errors = self.calibration.abilities(responses.matrix, str(method).lower())
+            theta, errors = self.calibration.abilities(responses.matrix, require_scoring_method(method))
         suffixes = [""] if self.n_factors == 1 else [f"_{k + 1}" for k in range(self.n_factors)]
         names = [f"{name}{suffix}" for name in ("theta", "se") for suffix in suffixes]
         columns = dict(zip(names, [*theta.T, *errors.T], strict=True))

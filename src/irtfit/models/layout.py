@@ -142,13 +142,6 @@ class Layout:
             shapes = table[:, group.shape_columns].take(self.item_of_cell[cells[chosen]], axis=0)
             yield group, chosen, shapes, self.category_of_cell[cells[chosen]]
 
-    def sum_by_item(self, by_cell: Floats) -> Floats:
-        """Add up each item's cells: items x points."""
-        sums = np.empty((self.n_items, by_cell.shape[1]))
-        for group in self.groups:
-            sums[group.items] = by_cell[group.cells].reshape(-1, group.categories, sums.shape[1]).sum(1)
-        return sums
-
     def peak_information(self, table: Floats) -> Floats:
         peaks = np.empty(self.n_items)
         for group in self.groups:

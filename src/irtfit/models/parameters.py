@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irtfit.arrays import Floats
+from irtfit.arrays import Floats, Ints
 from irtfit.models.layout import Layout
 
 
@@ -43,6 +43,11 @@ class Parameters:
     def abilities_at(self, nodes: Floats) -> Floats:
         """Factors x nodes of `z`, as abilities."""
         return self.mean[:, None] + self.root @ nodes
+
+    def at_responses(self, cells: Ints, theta: Floats, lengths: Ints) -> tuple[Floats, Floats]:
+        """Each response's slopes and its `eta`, where person `i` gave the next `lengths[i]` of the cells."""
+        slopes = self.slopes.take(self.layout.item_of_cell[cells], axis=0)
+        return slopes, np.einsum("rv,rv->r", slopes, np.repeat(theta, lengths, axis=0))
 
     def probabilities(self, abilities: Floats) -> Floats:
         """Cells x persons, for persons x factors abilities."""

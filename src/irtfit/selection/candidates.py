@@ -25,7 +25,7 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
     kinds = np.count_nonzero(matrix.counts, axis=1)
     answered = matrix.counts.sum(axis=1)[kinds > 1]
     typical = float(np.median(answered)) if len(answered) else 0.0
-    needs = _BINARY
+    needs = _BINARY | ({"rasch+prior": 0} if typical < _BINARY["2pl"] else {})
     if kinds.max() > 2:
         needs = _POLYTOMOUS | (_POLYTOMOUS_WITH_PRIORS if typical < _PRIORS_MATTER_BELOW else {})
     unknowns_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.

@@ -86,8 +86,7 @@ def _at_abilities(calibration: Calibration, matrix: ResponseMatrix, theta: Float
     """Each response's chance at its person's ability, and whether it was the likeliest category."""
     parameters = calibration.parameters
     cells = calibration.cell_of_answer[matrix.answers]
-    slopes = parameters.slopes[parameters.layout.item_of_cell[cells]]
-    eta = np.einsum("rv,rv->r", slopes, np.repeat(theta, matrix.lengths, axis=0))
+    eta = parameters.at_responses(cells, theta, matrix.lengths)[1]
     chance, is_hit = np.empty(len(cells)), np.empty(len(cells), dtype=bool)
     for group, chosen, shape, category in parameters.layout.by_group(parameters.table, cells):
         chances = group.family.probabilities(eta[chosen, None], shape)[:, :, 0]

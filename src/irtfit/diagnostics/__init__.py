@@ -1,0 +1,1 @@
+"""Which items misfit: the statistics, their bootstrap, whole-model fit and what to do."""

@@ -1,0 +1,142 @@
+"""The parametric bootstrap: draw from the fit, keep who answered what, refit, and recompute."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints
+from irtfit.compiling import compiled
+from irtfit.diagnostics.statistics import Evidence
+from irtfit.engine.likelihood import Sample
+from irtfit.engine.modes import find_modes
+from irtfit.models.rotation import LOGISTIC_TO_NORMAL
+from irtfit.parallel import Progress, map_tasks
+
+LEAST_REPLICATES = 20
+_TAIL_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Replicates:
+    values: dict[str, Floats]
+    """For each statistic, replicates x items; NaN where a replicate lacks one of the item's categories."""
+    cells: dict[str, Floats]
+    """The same for the chi-squares' numbers of independent cells."""
+    tables: Floats
+    """Replicates x items x parameters, on the standard scale."""
+    unconverged: int
+
+
+def run_bootstrap(
+    real: Evidence, method: str, number: int, seed: int, progress: Progress | None
+) -> Replicates:
+    recipe, design, search = real.recipe, real.recipe.design, real.search
+    layout, grid = design.layout, search.grid
+    table = search.unknowns.standard_table(search.x)
+    chances = design.by_item(layout.probabilities(table, layout.eta(table, grid.nodes)))
+    # Drawing abilities from the grid gives the same patterns as the normal does, to the grid's accuracy.
+    up_to = np.cumsum(chances, axis=1)[:, :-1]
+    is_last = np.arange(up_to.shape[1]) >= layout.categories[:, None] - 1
+    thresholds = np.ascontiguousarray(np.where(is_last[:, :, None], 2.0, up_to).transpose(2, 0, 1))
+    cumulative_prior = np.cumsum(grid.weights)
+
+    def replicate(index: int) -> tuple[dict[str, tuple[Floats, Floats | None]], Floats, bool]:
+        rng = np.random.default_rng([seed, index])
+        nodes = cumulative_prior.searchsorted(rng.random(design.matrix.n_persons) * cumulative_prior[-1])
+        answers = np.empty(len(design.items), dtype=np.int32)
+        _draw(design.matrix.starts, design.items, nodes, thresholds, rng.random(len(answers)), answers)
+        sample = Sample(design.with_answers(answers), layout, design.cell_of_answer)
+        refit, converged = search.refit(sample)
+
+        def abilities() -> Floats:
+            theta = refit.eap()
+            if method == "eap":
+                return theta
+            parameters = refit.unknowns.parameters(refit.x)
+            return find_modes(parameters, design.cell_of_answer, sample.matrix, theta, method)[0]
+
+        evidence = Evidence(recipe, refit, answers, abilities)
+        found = {name: evidence.statistic(name) for name in recipe.names}
+        lacks_category = np.count_nonzero(sample.matrix.counts, axis=1) < layout.categories
+        for values, _ in found.values():
+            values[lacks_category] = np.nan
+        return found, refit.unknowns.standard_table(refit.x), converged
+
+    found, tables, converged = zip(*map_tasks(replicate, range(number), progress), strict=True)
+    values = {name: np.array([each[name][0] for each in found]) for name in recipe.names}
+    cells = {
+        name: np.array([each[name][1] for each in found]) for name in values if found[0][name][1] is not None
+    }
+    return Replicates(values, cells, np.array(tables), number - sum(converged))
+
+
+@compiled
+def _draw(
+    starts: Ints, items: Ints, nodes: Ints, thresholds: Floats, uniforms: Floats, answers: Ints
+) -> None:
+    """`thresholds` is nodes x items x steps: the chance of each category or a lower one."""
+    n_steps = thresholds.shape[2]
+    for person in range(len(nodes)):
+        own = thresholds[nodes[person]]
+        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+            item = np.uint32(items[response])
+            answer = item * (n_steps + 1)
+            for step in range(n_steps):
+                answer += uniforms[response] > own[item, step]
+            answers[response] = answer
+
+
+def parameter_shifts(real: Evidence, tables: Floats) -> Floats:
+    """Replicates x items x parameters: how far each refit moved, on a scale that runaways cannot stretch."""
+    layout = real.recipe.design.layout
+
+    def bounded(table: Floats) -> Floats:
+        squares = (table[..., : layout.factors] ** 2).sum(axis=-1, keepdims=True)
+        is_linear = layout.is_intercept | layout.kinds["slope"]
+        return np.where(is_linear, table / np.sqrt(LOGISTIC_TO_NORMAL**2 + squares), table)
+
+    return bounded(tables) - bounded(real.search.unknowns.standard_table(real.search.x))
+
+
+def given_the_estimates(values: Floats, shifts: Floats) -> Floats:
+    """Replicates x items, as if every refit had returned the very parameters that it was drawn from.
+
+    The real statistic belongs to the real estimates. A replicate's belongs to its own, and on a short
+    test a statistic moves with the slope. Left in, that spread makes the p-values too large.
+    """
+    is_valid = np.isfinite(values).T[:, :, None]
+    filled = np.nan_to_num(values).T[:, :, None]
+    design = np.concatenate([np.ones((*values.shape, 1)), shifts], axis=2).swapaxes(0, 1) * is_valid
+    inverse = np.linalg.pinv(design.swapaxes(1, 2) @ design, rcond=1e-10, hermitian=True)
+    coefficients = inverse @ (design.swapaxes(1, 2) @ filled)
+    leverage = np.einsum("jbv,jbv->jb", design @ inverse, design).clip(max=0.9)
+    residuals = (filled - design @ coefficients)[:, :, 0] / np.sqrt(1 - leverage)
+    return np.where(is_valid[:, :, 0], coefficients[:, 0] + residuals, np.nan).T
+
+
+def upper_tail(observed: Floats, replicates: Floats) -> Floats:
+    """For each column, the chance of a value this large. NaN replicates do not count.
+
+    It is the share of replicates, except within their top tenth and beyond. There it follows an
+    exponential tail through that tenth, which gives the small p-values that many items need.
+    """
+    valid = np.isfinite(replicates).sum(axis=0)
+    in_tail = np.maximum((_TAIL_SHARE * valid).astype(int), 1)
+    ordered = -np.sort(-np.nan_to_num(replicates, nan=-1e300), axis=0)
+    threshold = np.take_along_axis(ordered, in_tail[None], axis=0)[0]
+    total_excess = np.maximum(ordered - threshold, 0).sum(axis=0) + 1e-12
+    with np.errstate(over="ignore"):
+        beyond = (1 + np.maximum(observed - threshold, 0) / total_excess) ** -in_tail.astype(float)
+    p = np.where(observed > threshold, (in_tail + 1) * beyond, 1 + (ordered >= observed).sum(axis=0)) / (
+        valid + 1
+    )
+    return np.where(np.isfinite(observed) & (valid >= LEAST_REPLICATES), p, np.nan)
+
+
+def benjamini_hochberg(p: Floats) -> Floats:
+    """Adjusted p-values, among those that are not NaN."""
+    tested = np.flatnonzero(np.isfinite(p))
+    order = tested[np.argsort(-p[tested])]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate(p[order] * len(order) / np.arange(len(order), 0, -1))
+    return adjusted

@@ -1,0 +1,101 @@
+"""Classical item statistics, reliability and distractors. They need no model, and ignore weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.arrays import Floats, Ints
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.data.responses import Responses, as_responses
+from irtfit.display import Block, Displayed, table_of
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Classical(Displayed):
+    items: pd.DataFrame
+    """A row an item: `n`, `mean`, `sd` and `rest_correlation`."""
+    alpha: float
+    """Cronbach's alpha; with missing responses, for a test of the average person's length."""
+    distractors: pd.DataFrame | None
+    """With a key, a row an item and option: `n`, `share`, `rest_correlation` and `is_key`."""
+
+    def blocks(self) -> list[Block]:
+        note = f"Cronbach's alpha is {self.alpha:.3f}."
+        blocks: list[Block] = [table_of(self.items, "Classical item statistics", note=note, most_rows=60)]
+        if self.distractors is not None:
+            blocks.append(table_of(self.distractors, "Options", most_rows=60))
+        return blocks
+
+
+def classical(data: Any) -> Classical:
+    """Item means, item-rest correlations, Cronbach's alpha and, with a key, the distractor table."""
+    responses = as_responses(data)
+    matrix, points = responses.matrix, responses.codebook.points
+    n = matrix.counts.sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means = matrix.counts @ points / n
+        centred = np.nan_to_num(points - means[:, None])
+        deviations = np.sqrt((matrix.counts * centred**2).sum(axis=1) / (n - 1))
+        # Centring each item first lets persons with different items be compared.
+        own = centred.ravel()[matrix.answers]
+        sums, others = matrix.sum_by_person(own), np.repeat(matrix.lengths - 1, matrix.lengths)
+        rest = (np.repeat(sums, matrix.lengths) - own) / np.maximum(others, 1)
+        moments = _RestMoments(matrix, rest)
+        correlations = moments.correlation_with(centred)
+
+        covariance = (sums @ sums - own @ own) / others.sum()
+        length = len(own) / np.count_nonzero(matrix.lengths)
+        alpha = float(length * covariance / (own @ own / len(own) + (length - 1) * covariance))
+        distractors = _distractors(responses, rest)
+    columns = {"n": n, "mean": means, "sd": deviations, "rest_correlation": correlations}
+    return Classical(pd.DataFrame(columns, responses.items), alpha, distractors)
+
+
+class _RestMoments:
+    """What is needed to correlate the rest score with any function of an item's answer."""
+
+    def __init__(self, matrix: ResponseMatrix, rest: Floats) -> None:
+        self._counts: Ints = matrix.counts
+        self._n = self._counts.sum(axis=1)
+        self._sums, squares = (
+            np.bincount(matrix.answers, values, self._counts.size).reshape(self._counts.shape)
+            for values in (rest, rest * rest)
+        )
+        self._spread = squares.sum(axis=1) - self._sums.sum(axis=1) ** 2 / self._n
+
+    def correlation_with(self, values: Floats) -> Floats:
+        """`values` is items x levels."""
+        centred = values - (self._counts * values).sum(axis=1, keepdims=True) / self._n[:, None]
+        return (centred * self._sums).sum(axis=1) / np.sqrt(
+            (self._counts * centred**2).sum(axis=1) * self._spread
+        )
+
+
+def _distractors(responses: Responses, rest: Floats) -> pd.DataFrame | None:
+    choices, matrix, codebook = responses.choices, responses.matrix, responses.codebook
+    if choices is None:
+        return None
+
+    def positions(of: ResponseMatrix) -> Ints:
+        return of.person_of_response().astype(np.int64) * of.n_items + of.item_of_response()
+
+    moments = _RestMoments(choices, rest[np.searchsorted(positions(matrix), positions(choices))])
+    correlations = np.column_stack(
+        [moments.correlation_with(option[None]) for option in np.eye(choices.n_levels)]
+    )
+    keys = [codebook.key.get(str(item), ()) for item in codebook.items]
+    is_key = np.array([[option in key for option in codebook.options] for key in keys])
+    shown = (choices.counts > 0) | is_key
+    items, options = np.nonzero(shown)
+    labels = [
+        option.upper() if isinstance(option, str) and len(option) == 1 else option
+        for option in codebook.options
+    ]
+    index = pd.MultiIndex.from_arrays(
+        [responses.items[items], pd.Index(labels)[options]], names=["item", "option"]
+    )
+    shares = choices.counts / choices.counts.sum(axis=1, keepdims=True)
+    columns = {"n": choices.counts, "share": shares, "rest_correlation": correlations, "is_key": is_key}
+    return pd.DataFrame({name: values[shown] for name, values in columns.items()}, index)
