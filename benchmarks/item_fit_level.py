@@ -9,13 +9,14 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import irtfit
+from irtfit.diagnostics.item_fit import DEFAULT_STATISTICS
 
 CHI_SQUARES = ["bock", "yen", "wright_mead", "g2", "s_x2"]
 SHAPES = [(10, 2000), (20, 500), (20, 10_000), (75, 1000)]
-ITEMS_PER_CELL = 600
+ITEMS_PER_CELL = 1000
 REPLICATES = 100
 
 
@@ -60,11 +61,11 @@ def _with_planted_items(seed, planted):
     responses, theta = draw(rng, "2pl", 20, 2000)
     if planted:
         responses[:, 0] = rng.random(2000) < 0.15 + 0.7 * np.exp(-((theta - 0.3) ** 2))
-        responses[:, 1] = rng.random(2000) < 0.35 + 0.65 * expit(3.5 * (theta - 0.7))
+        responses[:, 1] = rng.random(2000) < 0.35 + 0.65 * special.expit(3.5 * (theta - 0.7))
     table = irtfit.item_fit(quiet_fit(responses, "2pl"), "all", seed, jobs=1).table
     kinds = {"Item_1": "non-monotone", "Item_2": "floor"} if planted else {}
     return table.assign(
-        seed=seed, kind=table["item"].map(kinds).fillna("good, beside" if planted else "all good")
+        seed=seed, kind=[kinds.get(item, "good, beside" if planted else "all good") for item in table["item"]]
     )
 
 
@@ -73,7 +74,7 @@ def power():
     cases = [(seed, seed < 100) for seed in range(150)]
     table = pd.concat(Parallel(-1)(delayed(_with_planted_items)(*case) for case in cases))
     flags = table.pivot(index=["kind", "seed", "item"], columns="statistic", values="flagged")
-    flags["default"] = flags[list(irtfit.diagnostics.item_fit.DEFAULT_STATISTICS)].any(axis=1)
+    flags["default"] = flags[list(DEFAULT_STATISTICS)].any(axis=1)
     good = table[table["kind"] == "all good"]
     alarms = (
         (good[["p_chi2", "p"]] < 0.05).where(good[["p_chi2", "p"]].notna()).groupby(good["statistic"]).mean()
@@ -91,8 +92,6 @@ def m2():
 
 
 if __name__ == "__main__":
-    import irtfit.diagnostics.item_fit
-
     for section in sys.argv[1:] or ["power", "m2", "level"]:
         print(f"\n== {section}", flush=True)
         {"level": level, "power": power, "m2": m2}[section]()

@@ -41,7 +41,7 @@ def run_bootstrap(
     cumulative_prior = np.cumsum(grid.weights)
 
     def replicate(index: int) -> tuple[dict[str, tuple[Floats, Floats | None]], Floats, bool]:
-        rng = np.random.default_rng([seed, index])
+        rng = np.random.default_rng([seed, index, 1])  # Never the stream of a user's default_rng(seed).
         nodes = cumulative_prior.searchsorted(rng.random(design.matrix.n_persons) * cumulative_prior[-1])
         answers = np.empty(len(design.items), dtype=np.int32)
         _draw(design.matrix.starts, design.items, nodes, thresholds, rng.random(len(answers)), answers)

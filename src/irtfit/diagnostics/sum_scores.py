@@ -11,9 +11,11 @@ import numpy as np
 from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled, inlined
 from irtfit.diagnostics.design import Design
-from irtfit.engine.lanes import WIDTH, fill, load, store, total
+from irtfit.engine.lanes import WIDTH, fill, load, store, total, where_below
 
 LEAST_EXPECTED = 1.0
+_FAR = 6.0
+"""In standard deviations of the total score."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class SumScores:
         _tabulate(
             *design.forms, design.matrix.starts, design.items, answers, design.weights, layout.first_cell,
             layout.categories, probabilities, prior, np.empty(design.matrix.n_persons, dtype=np.int64),
-            np.empty(longest + 1, dtype=np.int64), np.empty((longest.bit_length() + 2, most + 1, WIDTH)),
+            np.empty(longest + 1, dtype=np.int64), np.zeros((longest.bit_length() + 2, size + most + 1, WIDTH)),
             np.empty((longest, most + 1, size)), observed, expected,
         )  # fmt: skip
         _merge_sparse_cells(layout.categories, observed, expected, np.empty((2, size)))
@@ -94,6 +96,8 @@ def _tabulate(
             score, weight = np.uint64(totals[person]), weights[person]
             if score == 0 or score == most or len(own) < 2:
                 continue  # The total leaves no doubt about the responses.
+            if _sum(joint[0, score]) < 0.5:
+                continue  # The model cannot reach this total, so it has no expectation to compare.
             group = np.uint64(score * top_score / most + 0.5)
             for at in range(len(own)):
                 item = np.uint32(own[at])
@@ -122,50 +126,81 @@ def _chances_given_total(
     shares that work: `levels[depth]` holds the distribution for those outside the present half.
     """
     n_nodes, n_items, row = len(prior), len(own), levels.shape[1] * WIDTH
+    origin = joint.shape[2] * WIDTH  # Zeros stand before each level's score of 0.
     for at in range(n_items):
         for score in range(lowest, highest + 1):
             for k in range(joint.shape[2]):
                 joint[at, score, k] = 0.0
     for node in range(0, n_nodes, WIDTH):
-        store(levels, 0, load(prior, node))
+        if _is_out_of_reach(own, first_cell, reach, probabilities, node, lowest, highest):
+            continue
+        store(levels, origin, load(prior, node))
         for leaf in range(n_items):
-            low, high, depth = 0, n_items, 0
+            low, high, level = 0, n_items, origin
             while high - low > 1:
                 middle = (low + high) // 2
                 inside = reach[high] - reach[low]
                 outside = reach[n_items] - inside
                 others = range(middle, high) if leaf < middle else range(low, middle)
                 low, high = (low, middle) if leaf < middle else (middle, high)
-                source, depth = depth * row, depth + 1
+                source, level = level, level + row
                 if low != leaf:
                     continue  # An earlier item of this half has filled this level.
                 for other in others:
-                    steps, cell = reach[other + 1] - reach[other], first_cell[own[other]] * n_nodes + node
+                    steps = reach[other + 1] - reach[other]
                     inside -= steps
                     top = outside + steps if outside + steps < highest else highest
-                    for score in range(top, (lowest - inside if lowest > inside else 0) - 1, -1):
-                        mass = fill(0.0)
-                        for k in range(
-                            score - outside if score > outside else 0, (steps if steps < score else score) + 1
-                        ):
-                            mass += load(probabilities, cell + k * n_nodes) * load(
-                                levels, source + (score - k) * WIDTH
-                            )
-                        store(levels, depth * row + score * WIDTH, mass)
-                    source, outside = depth * row, outside + steps
+                    for score in range(outside + 1, top + 1):
+                        store(levels, source + score * WIDTH, fill(0.0))
+                    cell, bottom = first_cell[own[other]] * n_nodes + node, lowest - inside if lowest > inside else 0
+                    _add_item(probabilities, cell, steps, levels, source, level, bottom, top)
+                    source, outside = level, outside + steps
             steps, cell = reach[leaf + 1] - reach[leaf], first_cell[own[leaf]] * n_nodes + node
             for k in range(steps + 1):
                 chance = load(probabilities, cell + k * n_nodes)
                 for score in range(lowest, highest + 1):
-                    if 0 <= score - k <= reach[n_items] - steps:
-                        joint[leaf, score, k] += total(
-                            chance * load(levels, depth * row + (score - k) * WIDTH)
-                        )
+                    if score - k <= reach[n_items] - steps:
+                        joint[leaf, score, k] += total(chance * load(levels, level + (score - k) * WIDTH))
     for at in range(n_items):
         for score in range(lowest, highest + 1):
             marginal = _sum(joint[at, score]) + 1e-300
             for k in range(joint.shape[2]):
                 joint[at, score, k] /= marginal
+
+
+@inlined
+def _add_item(
+    probabilities: Floats, cell: int, steps: int, levels: Floats, source: int, target: int, bottom: int, top: int
+) -> None:
+    """One step of Lord & Wingersky's recursion. It runs downwards, so it may work in place."""
+    n_nodes = probabilities.shape[1]
+    lowest, second = load(probabilities, cell), load(probabilities, cell + n_nodes)
+    if steps == 1:
+        for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
+            store(levels, target + at, lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH))
+        return
+    for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
+        mass = lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH)
+        for k in range(2, steps + 1):
+            mass += load(probabilities, cell + k * n_nodes) * load(levels, source + at - k * WIDTH)
+        store(levels, target + at, mass)
+
+
+@inlined
+def _is_out_of_reach(
+    own: Ints, first_cell: Ints, reach: Ints, probabilities: Floats, node: int, lowest: int, highest: int
+) -> bool:
+    """Whether these totals lie far in the tails at every one of these nodes."""
+    n_nodes, mean, variance = probabilities.shape[1], fill(0.0), fill(1.0)
+    for at in range(len(own)):
+        first, second = fill(0.0), fill(0.0)
+        for k in range(1, reach[at + 1] - reach[at] + 1):
+            term = fill(k) * load(probabilities, (first_cell[own[at]] + k) * n_nodes + node)
+            first, second = first + term, second + fill(k) * term
+        mean, variance = mean + first, variance + second - first * first
+    gap = where_below(mean, fill(lowest), fill(lowest) - mean, fill(0.0))
+    gap = where_below(fill(highest), mean, mean - fill(highest), gap)
+    return total(where_below(gap * gap, fill(_FAR**2) * variance, fill(1.0), fill(0.0))) == 0
 
 
 @inlined

@@ -114,5 +114,6 @@ def _teach(instruction: str, *operators: Callable[..., Any]) -> None:
 
 
 _teach("fadd", operator.add, operator.iadd)
+_teach("fsub", operator.sub)
 _teach("fmul", operator.mul, operator.imul)
 _teach("fdiv", operator.truediv)
