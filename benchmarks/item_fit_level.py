@@ -47,7 +47,7 @@ def level():
     for missing in (0, 0.3):
         for items, persons in SHAPES:
             for model in ("rasch", "2pl", "3pl", "grm"):
-                samples = range(-(-ITEMS_PER_CELL // items))
+                samples = range(-(-(ITEMS_PER_CELL if persons < 10_000 else 600) // items))
                 tables = Parallel(-1)(
                     delayed(_under_truth)(model, items, persons, missing, s) for s in samples
                 )

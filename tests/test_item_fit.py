@@ -108,7 +108,7 @@ def test_against_mirt(in_r, file, model, case):
     assert (overall.m2, overall.df) == (pytest.approx(theirs["m2"]["M2"], rel=2e-3), theirs["m2"]["df"])
     assert overall.srmsr == pytest.approx(theirs["m2"]["SRMSR"], rel=0.01)
     if case == "long":  # On short tests mirt splits persons of equal ability.
-        # With mirt's own abilities, since two persons at one group's edge differ by less than either fit's error.
+        # With mirt's own abilities, since two persons at a group's edge are all but tied.
         evidence = irtfit.item_fit(fit, "bock", replicates=0)._evidence
         with_theirs = replace(evidence, abilities=lambda: np.array(theirs["theta"])[:, None])
         assert_allclose(with_theirs.statistic("bock")[0], theirs["bock"], rtol=2e-3)

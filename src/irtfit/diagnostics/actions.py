@@ -61,8 +61,9 @@ def _better_keys(distractors: pd.DataFrame | None) -> dict[Any, Any]:
 def _decide(item: Any, better_key: Any) -> tuple[str, str]:
     if better_key is not None:
         return "rekey", (
-            f"Abler persons choose option {better_key.option}: it correlates {better_key.rest_correlation:.2f} "
-            f"with the rest of the test, and the keyed answer {better_key.of_key:.2f}. Check the key."
+            f"Abler persons choose option {better_key.option}: it correlates "
+            f"{better_key.rest_correlation:.2f} with the rest of the test, and the keyed answer "
+            f"{better_key.of_key:.2f}. Check the key."
         )
     if item.status.startswith("not fitted"):
         if item.n == 0:

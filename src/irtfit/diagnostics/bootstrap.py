@@ -6,13 +6,17 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled
+from irtfit.diagnostics.design import Design
 from irtfit.diagnostics.statistics import Evidence
 from irtfit.engine.likelihood import Sample
 from irtfit.engine.modes import find_modes
+from irtfit.engine.search import Search
 from irtfit.models.rotation import LOGISTIC_TO_NORMAL
 from irtfit.parallel import Progress, map_tasks
 
 LEAST_REPLICATES = 20
+_ROUGH_TOLERANCE, _TOLERANCE = 0.2, 0.01
+"""A refit ends within a tenth of a standard error in all, which moves no statistic noticeably."""
 _TAIL_SHARE = 0.1
 
 
@@ -32,21 +36,36 @@ def run_bootstrap(
 ) -> Replicates:
     recipe, design, search = real.recipe, real.recipe.design, real.search
     layout, grid = design.layout, search.grid
-    table = search.unknowns.standard_table(search.x)
-    chances = design.by_item(layout.probabilities(table, layout.eta(table, grid.nodes)))
-    # Drawing abilities from the grid gives the same patterns as the normal does, to the grid's accuracy.
-    up_to = np.cumsum(chances, axis=1)[:, :-1]
-    is_last = np.arange(up_to.shape[1]) >= layout.categories[:, None] - 1
-    thresholds = np.ascontiguousarray(np.where(is_last[:, :, None], 2.0, up_to).transpose(2, 0, 1))
     cumulative_prior = np.cumsum(grid.weights)
+    is_last = np.arange(design.matrix.n_levels - 1) >= layout.categories[:, None] - 1
+
+    def thresholds_of(fitted: Search) -> Floats:
+        table = fitted.unknowns.standard_table(fitted.x)
+        chances = design.by_item(layout.probabilities(table, layout.eta(table, grid.nodes)))
+        up_to = np.where(is_last[:, :, None], 2.0, np.cumsum(chances[:, :-1], axis=1))
+        return np.ascontiguousarray(up_to.transpose(2, 0, 1))
+
+    thresholds = thresholds_of(search)
+    redraws = _redraws(design)
 
     def replicate(index: int) -> tuple[dict[str, tuple[Floats, Floats | None]], Floats, bool]:
         rng = np.random.default_rng([seed, index, 1])  # Never the stream of a user's default_rng(seed).
+        # Abilities from the grid give the same patterns as normal ones do, to the grid's accuracy.
         nodes = cumulative_prior.searchsorted(rng.random(design.matrix.n_persons) * cumulative_prior[-1])
-        answers = np.empty(len(design.items), dtype=np.int32)
-        _draw(design.matrix.starts, design.items, nodes, thresholds, rng.random(len(answers)), answers)
-        sample = Sample(design.with_answers(answers), layout, design.cell_of_answer)
-        refit, converged = search.refit(sample)
+        uniforms = rng.random(len(design.items))
+
+        def sample_from(thresholds: Floats) -> Sample:
+            answers = np.empty(len(uniforms), dtype=np.int32)
+            _draw(design.matrix.starts, design.items, nodes, thresholds, uniforms, answers)
+            return Sample(design.with_answers(answers), layout, design.cell_of_answer)
+
+        source = thresholds
+        for _ in range(redraws):
+            source = (
+                source + thresholds - thresholds_of(search.refit(sample_from(source), _ROUGH_TOLERANCE)[0])
+            )
+        sample = sample_from(source)
+        refit, converged = search.refit(sample, _TOLERANCE)
 
         def abilities() -> Floats:
             theta = refit.eap()
@@ -55,7 +74,7 @@ def run_bootstrap(
             parameters = refit.unknowns.parameters(refit.x)
             return find_modes(parameters, design.cell_of_answer, sample.matrix, theta, method)[0]
 
-        evidence = Evidence(recipe, refit, answers, abilities)
+        evidence = Evidence(recipe, refit, sample.matrix.answers, abilities)
         found = {name: evidence.statistic(name) for name in recipe.names}
         lacks_category = np.count_nonzero(sample.matrix.counts, axis=1) < layout.categories
         for values, _ in found.values():
@@ -68,6 +87,18 @@ def run_bootstrap(
         name: np.array([each[name][1] for each in found]) for name in values if found[0][name][1] is not None
     }
     return Replicates(values, cells, np.array(tables), number - sum(converged))
+
+
+def _redraws(design: Design) -> int:
+    """How often to draw again from the same random numbers, so that the refit lands near the fit.
+
+    The real statistic belongs to the real estimates, and a replicate's to its own. On a short test with
+    many persons the statistics move with the estimates, so replicates that stray vary too much and make
+    `p` too large. Each new draw shifts the curves back by as much as the last refit strayed.
+    """
+    if design.answered.mean() < design.matrix.lengths.mean() ** 2:
+        return 0
+    return 2 if "guessing" in design.layout.kinds else 1
 
 
 @compiled
@@ -101,8 +132,7 @@ def parameter_shifts(real: Evidence, tables: Floats) -> Floats:
 def given_the_estimates(values: Floats, shifts: Floats) -> Floats:
     """Replicates x items, as if every refit had returned the very parameters that it was drawn from.
 
-    The real statistic belongs to the real estimates. A replicate's belongs to its own, and on a short
-    test a statistic moves with the slope. Left in, that spread makes the p-values too large.
+    A regression on the item's own parameters removes the straying that `_redraws` leaves.
     """
     is_valid = np.isfinite(values).T[:, :, None]
     filled = np.nan_to_num(values).T[:, :, None]

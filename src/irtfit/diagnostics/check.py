@@ -51,7 +51,8 @@ class ItemCheck(Displayed):
         `ability` is the group's median; for `s_x2`, `group` is the total score.
         """
         available = [name for name in self._evidence.recipe.names if name in CHI_SQUARES]
-        if not available or (statistic := statistic or available[0]) not in available:
+        statistic = statistic or next(iter(available), "")
+        if statistic not in available:
             raise InputError(f"There are tables for {listing(available) or 'none of these statistics'}.")
         observed, expected = self._evidence.counts(statistic)
         calibration = self.fit.model.calibration
@@ -82,7 +83,8 @@ class ItemCheck(Displayed):
             return f"Under {self.fit.name}, none of the {len(actions):,} items needs attention{unchecked}."
         parts = "; ".join(f"{name} {listing(actions.index[actions == name])}" for name in order)
         number = int((actions != "keep").sum())
-        return f"Under {self.fit.name}, {number:,} of {counted(len(actions), 'item')} {'needs' if number == 1 else 'need'} attention: {parts}."
+        share = f"{number:,} of {counted(len(actions), 'item')} {'needs' if number == 1 else 'need'}"
+        return f"Under {self.fit.name}, {share} attention: {parts}."
 
     def by_item(self) -> pd.DataFrame:
         """A row an item: its action, and each statistic's value and calibrated p."""
@@ -95,8 +97,8 @@ class ItemCheck(Displayed):
         formats = dict.fromkeys([*CHI_SQUARES, "value"], decimals(1)) | {"df": decimals(0)}
         formats |= dict.fromkeys(["p", "p_chi2", *(f"{name} p" for name in self.statistics)], p_value)
         note = (
-            f"Each p comes from {self.replicates} bootstrap refits (seed {self.seed}). size is the typical gap "
-            "between the observed and fitted curves, beyond sampling noise."
+            f"Each p comes from {self.replicates} bootstrap refits (seed {self.seed}). size is the "
+            "typical gap between the observed and fitted curves, beyond sampling noise."
         )
         blocks: list[Block] = [
             table_of(self.by_item(), f"Item fit under {self.fit.name}", formats, note, most_rows)

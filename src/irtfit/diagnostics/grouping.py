@@ -60,7 +60,8 @@ class Lineup:
         persons, categories, ends, abilities = self._line_up(answers, parameters, theta)
         found = {
             number: GroupTables(
-                *np.zeros((2, n_items, number, size)),
+                np.zeros((n_items, number, size)),
+                np.zeros((n_items, number, size)),
                 np.zeros((n_items, number, size, size * full)),
                 np.zeros((n_items, number)),
                 np.zeros((n_items, 3)),
@@ -86,7 +87,7 @@ class Lineup:
         abilities, ends = np.zeros(size), self._first.copy()
         first_factor = np.ascontiguousarray(theta[:, 0])
         order = np.argsort(first_factor)
-        order = order[np.isfinite(theta).all(axis=1)[order]]
+        order = order[np.isfinite(theta.sum(axis=1))[order]]
         _deal(
             order, design.matrix.starts, design.items, answers, design.matrix.n_levels, first_factor,
             ends, persons, categories, abilities,

@@ -57,13 +57,25 @@ def item_fit(
     require_whole("groups", groups, 2)
     require_whole("replicates", replicates, 0 if replicates == 0 else bootstrap.LEAST_REPLICATES)
     with using(jobs):
-        analysis = _Analysis(fit, names, method, groups)
-        draws = None
-        if replicates and any(np.isfinite(values).any() for values in analysis.values.values()):
-            draws = bootstrap.run_bootstrap(analysis.real, method, replicates, seed, progress)
-        check = analysis.conclude(draws, seed)
+        check = check_items(fit, names, seed, replicates, method, groups, progress)
     warn(check.warnings)
     return check
+
+
+def check_items(
+    fit: Fit,
+    names: tuple[str, ...],
+    seed: int,
+    replicates: int,
+    method: str,
+    groups: int = 10,
+    progress: Progress | None = None,
+) -> ItemCheck:
+    """`item_fit`, for options that are already checked, leaving the caller to give the warnings."""
+    analysis, draws = _Analysis(fit, names, method, groups), None
+    if replicates and any(np.isfinite(values).any() for values in analysis.values.values()):
+        draws = bootstrap.run_bootstrap(analysis.real, method, replicates, seed, progress)
+    return analysis.conclude(draws, seed)
 
 
 def _chosen(statistics: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -161,7 +173,8 @@ class _Analysis:
         warnings = []
         if draws is not None and draws.unconverged > 0.05 * len(draws.tables):
             warnings.append(
-                f"{counted(draws.unconverged, 'bootstrap refit')} did not converge, and are kept as they stood."
+                f"{counted(draws.unconverged, 'bootstrap refit')} did not converge, and are kept as they "
+                "stood."
             )
         replicates = 0 if draws is None else len(draws.tables)
         return ItemCheck(

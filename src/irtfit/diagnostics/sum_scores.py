@@ -45,10 +45,11 @@ class SumScores:
         design, layout, size = self._design, self._design.layout, self._design.matrix.n_levels
         longest, most = int(design.matrix.lengths.max()), int(self._most.max())
         observed, expected = np.zeros((2, layout.n_items, self.top_score + 1, size))
+        levels = np.zeros((longest.bit_length() + 2, size + most + 1, WIDTH))
         _tabulate(
             *design.forms, design.matrix.starts, design.items, answers, design.weights, layout.first_cell,
             layout.categories, probabilities, prior, np.empty(design.matrix.n_persons, dtype=np.int64),
-            np.empty(longest + 1, dtype=np.int64), np.zeros((longest.bit_length() + 2, size + most + 1, WIDTH)),
+            np.empty(longest + 1, dtype=np.int64), levels,
             np.empty((longest, most + 1, size)), observed, expected,
         )  # fmt: skip
         _merge_sparse_cells(layout.categories, observed, expected, np.empty((2, size)))
@@ -85,11 +86,11 @@ def _tabulate(
         most = reach[len(own)]
         lowest, highest = most, 0
         for position in range(form_starts[form], form_starts[form + 1]):
-            person, score = order[position], 0
+            person, summed = order[position], 0
             for at in range(len(own)):
-                score += answers[np.uint64(starts[person] + at)] - own[at] * size
-            totals[person] = score
-            lowest, highest = (score if score < lowest else lowest), (score if score > highest else highest)
+                summed += answers[np.uint64(starts[person] + at)] - own[at] * size
+            totals[person] = summed
+            lowest, highest = min(summed, lowest), max(summed, highest)
         _chances_given_total(own, first_cell, reach, probabilities, prior, lowest, highest, levels, joint)
         for position in range(form_starts[form], form_starts[form + 1]):
             person = order[position]
@@ -152,7 +153,10 @@ def _chances_given_total(
                     top = outside + steps if outside + steps < highest else highest
                     for score in range(outside + 1, top + 1):
                         store(levels, source + score * WIDTH, fill(0.0))
-                    cell, bottom = first_cell[own[other]] * n_nodes + node, lowest - inside if lowest > inside else 0
+                    cell, bottom = (
+                        first_cell[own[other]] * n_nodes + node,
+                        lowest - inside if lowest > inside else 0,
+                    )
                     _add_item(probabilities, cell, steps, levels, source, level, bottom, top)
                     source, outside = level, outside + steps
             steps, cell = reach[leaf + 1] - reach[leaf], first_cell[own[leaf]] * n_nodes + node
@@ -170,14 +174,25 @@ def _chances_given_total(
 
 @inlined
 def _add_item(
-    probabilities: Floats, cell: int, steps: int, levels: Floats, source: int, target: int, bottom: int, top: int
+    probabilities: Floats,
+    cell: int,
+    steps: int,
+    levels: Floats,
+    source: int,
+    target: int,
+    bottom: int,
+    top: int,
 ) -> None:
     """One step of Lord & Wingersky's recursion. It runs downwards, so it may work in place."""
     n_nodes = probabilities.shape[1]
     lowest, second = load(probabilities, cell), load(probabilities, cell + n_nodes)
     if steps == 1:
         for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
-            store(levels, target + at, lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH))
+            store(
+                levels,
+                target + at,
+                lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH),
+            )
         return
     for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
         mass = lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH)

@@ -21,8 +21,6 @@ TOLERANCE = 1e-5
 GRID_TOLERANCE = 0.02
 """The most by which the log-likelihood may change on a finer and wider grid."""
 _ROUGH_TOLERANCE = 2e-2
-_REFIT_TOLERANCE = 1e-2
-"""A tenth of a standard error in all, which moves no item's statistic noticeably."""
 _ROUGH_SPACING, _ROUGH_RADIUS, _ROUGH_SLOPE_BOUND = 1.8, 4.3, 6.0
 _MOST_REFINEMENTS = 8
 _MOST_PRIOR_ROUNDS = 30
@@ -103,10 +101,10 @@ class Search:
         search.climber = Climber(self.unknowns, sample.patterns.persons)
         return search
 
-    def refit(self, sample: Sample) -> tuple["Search", bool]:
+    def refit(self, sample: Sample, tolerance: float) -> tuple["Search", bool]:
         """The maximum for responses drawn from this one, and whether it converged."""
         search = self.on(sample)
-        return search, search._climb(_REFIT_TOLERANCE)[1] is Stop.GRADIENT
+        return search, search._climb(tolerance)[1] is Stop.GRADIENT
 
     def eap(self) -> Floats:
         """Persons x factors, on the search's own grid."""
