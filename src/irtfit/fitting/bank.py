@@ -1,5 +1,6 @@
 """A calibration from item parameters that the user gives."""
 
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
@@ -10,11 +11,15 @@ import pandas as pd
 from irtfit.arrays import Floats
 from irtfit.data.codebook import Codebook
 from irtfit.data.options import ReadOptions
+from irtfit.data.raw import RawTable
+from irtfit.data.responses import load_raw, naming_file
+from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, listing
 from irtfit.fitting.calibration import Calibration
 from irtfit.models.families import family_for
 from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
+from irtfit.models.rotation import LOGISTIC_TO_NORMAL
 from irtfit.models.spec import MAX_FACTORS, family_name
 
 
@@ -71,6 +76,58 @@ def from_bank(
     counts = (np.arange(len(values)) < sizes[:, None]).astype(np.int64)
     parameters = Parameters(layout, table, *_trait(mean, covariance, factors))
     return Calibration(Codebook(names, values), counts, parameters)
+
+
+def ogive_parameters(loadings: Any, proportions: Any) -> tuple[Floats, Floats]:
+    """The slopes and intercepts that a linear factor model amounts to."""
+    from scipy.special import ndtri
+
+    table = _rows(loadings, "loadings")
+    shares = _for_each_item(proportions, len(table), "proportions")
+    unique = 1 - (table**2).sum(axis=1, keepdims=True)
+    if not ((unique > 0).all() and (shares > 0).all() and (shares < 1).all()):
+        raise InputError(
+            "Each item's squared loadings must sum to under 1, and proportions lie between 0 and 1."
+        )
+    return LOGISTIC_TO_NORMAL * table / np.sqrt(unique), LOGISTIC_TO_NORMAL * ndtri(shares) / np.sqrt(unique)
+
+
+def bank_columns(source: Any) -> dict[str, Any]:
+    """`Model`'s arguments from a table of items. Rows without parameters are left out."""
+    with naming_file(source):
+        raw = load_raw(source, ReadOptions())
+        slopes, intercepts, difficulties, guessing = (
+            _numeric_columns(raw, kind) for kind in ("slope", "intercept", "difficulty", "guessing")
+        )
+        if intercepts is None and difficulties is not None and (slopes is None or slopes.shape[1] == 1):
+            intercepts = -difficulties * (1 if slopes is None else slopes)
+        if intercepts is None:
+            raise InputError(
+                "A table of items needs the columns slope and intercept, or slope and difficulty."
+            )
+    kept = np.isfinite(intercepts).any(axis=1)
+    text = {str(name).lower(): raw.coded(at).cells()[kept].tolist() for at, name in enumerate(raw.names)}
+    labels = None if raw.index is None or isinstance(raw.index, pd.RangeIndex) else raw.index[kept]
+    return {
+        "slopes": 1.0 if slopes is None else slopes[kept],
+        "intercepts": intercepts[kept],
+        "guessing": None if guessing is None else guessing[kept],
+        "family": text.get("family"),
+        "items": text.get("item", labels),
+    }
+
+
+def _numeric_columns(raw: RawTable, kind: str) -> Floats | None:
+    columns = []
+    for at, name in enumerate(raw.names):
+        if re.fullmatch(rf"{kind}(_\d+)?", str(name).lower()):
+            values = list(map(canonical, raw.coded(at).cells()))
+            if (
+                row := next((row for row, value in enumerate(values) if isinstance(value, str)), None)
+            ) is not None:
+                raise InputError(f"{name} is '{values[row]}' in row {row + 1}, which is not a number.")
+            columns.append(np.array(values, dtype=float))
+    return np.column_stack(columns) if columns else None
 
 
 def _rows(numbers: Any, what: str) -> Floats:

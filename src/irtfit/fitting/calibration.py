@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.data.codebook import Codebook
@@ -56,6 +57,19 @@ class Calibration:
         """The chance of each answer where parameters give none: half a response is added to each side."""
         return (self.counts + 0.5) / (self.counts.sum(axis=1, keepdims=True) + 1)
 
+    @cached_property
+    def is_possible(self) -> Flags:
+        """Items x levels: the answers to which `level_chances` gives a chance."""
+        is_open = ~self.is_fitted if self.counts.shape[1] == 2 else self.counts.sum(axis=1) == 0
+        return (self.counts > 0) | is_open[:, None]
+
+    @property
+    def category_index(self) -> pd.MultiIndex:
+        """The item and the category of each possible answer."""
+        items, levels = np.nonzero(self.is_possible)
+        labels = [self.codebook.index[items], pd.Index(self.codebook.labels)[levels]]
+        return pd.MultiIndex.from_arrays(labels, names=["item", "category"])
+
     def posterior(self, matrix: ResponseMatrix) -> Posterior:
         return Posterior(self.parameters, self.cell_of_answer, matrix)
 
@@ -92,6 +106,8 @@ class Calibration:
     def level_chances(self, probabilities: Floats) -> Floats:
         """Items x levels x points, from cells x points. An item without parameters has a flat curve."""
         counts = self.counts
+        if len(self.parameters.layout.groups) == 1 and len(probabilities) == counts.size:
+            return probabilities.reshape(*counts.shape, -1)
         flat = (
             self.fallback
             if counts.shape[1] == 2

@@ -12,8 +12,9 @@ from irtfit.data.conform import conform
 from irtfit.data.responses import Responses
 from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import counted, listing, warn
-from irtfit.fitting.bank import from_bank
+from irtfit.fitting.bank import bank_columns, from_bank, ogive_parameters
 from irtfit.fitting.calibration import Calibration, require_scoring_method
+from irtfit.fitting.simulation import Simulation, factor_columns, simulate
 from irtfit.parallel import using
 
 
@@ -48,6 +49,19 @@ class Model(Displayed):
         self.calibration = from_bank(
             slopes, intercepts, guessing, mean, covariance, family, items, categories
         )
+
+    @classmethod
+    def from_items(cls, items: Any, mean: Any = 0, covariance: Any = 1) -> "Model":
+        """From a table or a file with the columns of `Fit.items`: slopes, and intercepts or difficulties."""
+        return cls(mean=mean, covariance=covariance, **bank_columns(items))
+
+    @classmethod
+    def from_loadings(cls, loadings: Any, proportions: Any) -> "Model":
+        """A linear factor model whose variables are cut at these proportions correct.
+
+        This is McKinley & Mills's two-factor generator. `loadings` is items x uncorrelated factors.
+        """
+        return cls(*ogive_parameters(loadings, proportions), family="ogive")
 
     @classmethod
     def of(cls, calibration: Calibration) -> "Model":
@@ -131,8 +145,7 @@ class Model(Displayed):
         responses = self.read(data)
         with using(jobs):
             theta, errors = self.calibration.abilities(responses.matrix, require_scoring_method(method))
-        suffixes = [""] if self.n_factors == 1 else [f"_{k + 1}" for k in range(self.n_factors)]
-        names = [f"{name}{suffix}" for name in ("theta", "se") for suffix in suffixes]
+        names = factor_columns("theta", self.n_factors) + factor_columns("se", self.n_factors)
         columns = dict(zip(names, [*theta.T, *errors.T], strict=True))
         return pd.DataFrame({**columns, "n_responses": responses.matrix.lengths}, responses.persons)
 
@@ -149,18 +162,17 @@ class Model(Displayed):
     def predict_categories(self, data: Any, *, jobs: int = -1) -> pd.DataFrame:
         """Persons x (item, category): each category's probability, over each person's posterior."""
         responses, calibration = self.read(data), self.calibration
-        is_shown = (calibration.counts > 0) | ~calibration.is_fitted[:, None]
 
         def chances(_: Floats, probabilities: Floats) -> Floats:
-            return calibration.level_chances(probabilities)[is_shown]
+            return calibration.level_chances(probabilities)[calibration.is_possible]
 
         with using(jobs):
             table = calibration.posterior(responses.matrix).means(chances).common
-        items, levels = np.nonzero(is_shown)
-        labels = [responses.items[items], pd.Index(calibration.codebook.labels)[levels]]
-        return pd.DataFrame(
-            table, responses.persons, pd.MultiIndex.from_arrays(labels, names=["item", "category"])
-        )
+        return pd.DataFrame(table, responses.persons, calibration.category_index)
+
+    def simulate(self, persons: int, seed: int = 0, missing: float = 0.0) -> Simulation:
+        """Draw persons and their responses, leaving out a share `missing` of them at random."""
+        return simulate(self.calibration, persons, seed, missing)
 
     def person_loglik(self, data: Any, *, jobs: int = -1) -> pd.Series:
         """Each person's marginal log-likelihood."""

@@ -9,7 +9,7 @@ from irtfit.errors import listing
 CRITERIA = {"persons": "cvll_mp", "responses": "cvll_mr_integrated"}
 """The column that decides each prediction task."""
 TIE_IN_STANDARD_ERRORS = 2
-_TASK_WORDS = {"persons": "new persons", "responses": "missing responses"}
+TASK_WORDS = {"persons": "new persons", "responses": "missing responses"}
 _PURPOSES = {
     "persons": "to describe the items or to score new persons",
     "responses": "to predict these persons' other responses",
@@ -62,7 +62,7 @@ def verdict(table: pd.DataFrame, rankings: dict[str, Ranking]) -> str:
             "Use " + ", and ".join(f"{name} {_PURPOSES[task]}" for task, name in advice.items()) + "."
         ]
     for task, ranking in rankings.items():
-        sentence = f"For {_TASK_WORDS[task]}, {ranking.best} predicts best"
+        sentence = f"For {TASK_WORDS[task]}, {ranking.best} predicts best"
         if ranking.ties:
             sentence += f", but {listing(ranking.ties, 12)} cannot be told from it"
             sentence += f"; {ranking.simplest} is the simplest of them"

@@ -3,12 +3,13 @@
 from irtfit.models.families.base import Family
 from irtfit.models.families.binary import Guessing, Logistic
 from irtfit.models.families.graded import Graded
+from irtfit.models.families.ogive import Ogive
 from irtfit.models.families.partial_credit import PartialCredit
 
 __all__ = ["FAMILIES", "UNIT_SLOPE", "Family", "family_for"]
 
 FAMILIES: dict[str, Family] = {
-    family.name: family for family in (Logistic(), Guessing(), PartialCredit(), Graded())
+    family.name: family for family in (Logistic(), Guessing(), PartialCredit(), Graded(), Ogive())
 }
 
 UNIT_SLOPE = {"rasch": "2pl", "pcm": "gpcm"}

@@ -1,0 +1,1 @@
+"""Simulation studies: designs, the runner, their results, and planning a sample size."""

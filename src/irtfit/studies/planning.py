@@ -1,0 +1,150 @@
+"""`plan`: how many persons it takes before a richer model predicts better."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.data.limits import require_within
+from irtfit.data.options import as_list
+from irtfit.display import Block, Displayed, table_of
+from irtfit.errors import InputError, require_whole, warn
+from irtfit.fitting.calibration import unknowns_for
+from irtfit.fitting.fit import Fit
+from irtfit.fitting.model import Model
+from irtfit.parallel import Progress
+from irtfit.selection.candidates import named_candidates
+from irtfit.selection.elpl import as_calibration
+from irtfit.selection.verdict import TASK_WORDS
+from irtfit.studies.design import Design
+from irtfit.studies.replication import Job
+from irtfit.studies.runner import run_job
+from irtfit.studies.study import Study
+from irtfit.studies.truth import DataDesign
+
+_TASKS = {"elpl_mp": "persons", "elpl_mr": "responses"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Plan(Displayed):
+    """Each candidate's chance of predicting best at each sample size, if the assumed model is true."""
+
+    study: Study
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row a sample size, task and model: the `chance` of predicting best, and its `se`."""
+        wins = self.study.wins.rename(columns={"criterion": "task", "share": "chance"})
+        return wins.assign(task=wins["task"].map(_TASKS))[["persons", "task", "model", "chance", "se"]]
+
+    @cached_property
+    def takeover(self) -> pd.DataFrame:
+        """A row a task and richer model: the `persons` from which it more often than not beats `simpler`.
+
+        `simpler` is the candidate just before it in number of parameters. The size is interpolated
+        on a log scale. It is NaN if that never happens, and the smallest size if it holds from there.
+        """
+        results = self.study.results
+        order = results.groupby("model", sort=False)["n_params"].max().sort_values(kind="stable").index
+        rows = []
+        for criterion, task in _TASKS.items():
+            scores = results.pivot(
+                index=["persons", "replication"], columns="model", values=criterion
+            ).fillna(-np.inf)
+            for simpler, richer in pairwise(order):
+                chances = (scores[richer] > scores[simpler]).groupby("persons").mean()
+                rows.append((task, richer, simpler, _crossing(chances)))
+        return pd.DataFrame(rows, columns=["task", "model", "simpler", "persons"])
+
+    @property
+    def verdict(self) -> str:
+        smallest, largest = self.table["persons"].min(), self.table["persons"].max()
+        sentences = []
+        for row in self.takeover.itertuples():
+            if math.isnan(row.persons):
+                finding = f"does not overtake {row.simpler} by {largest:,} persons"
+            elif row.persons == smallest:
+                finding = f"already beats {row.simpler} at {smallest:,} persons"
+            else:
+                finding = f"overtakes {row.simpler} at about {float(f'{row.persons:.2g}'):,.0f} persons"
+            sentences.append(f"For {TASK_WORDS[row.task]}, {row.model} {finding}.")
+        return " ".join(sentences)
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = []
+        for task, rows in self.table.groupby("task"):
+            chances = rows.pivot(index="persons", columns="model", values="chance")[self.study.models]
+            formats = dict.fromkeys(self.study.models, "{:.0%}".format)
+            blocks.append(table_of(chances, f"The chance of predicting {TASK_WORDS[task]} best", formats))
+        health = self.study.health[["fits", "failed", "unconverged", "on_bound"]].sum()
+        note = (
+            f"From {self.study.design.replications:,} replications at each size, so a chance is uncertain "
+            f"by up to {0.5 / self.study.design.replications**0.5:.0%}. Of {health['fits']:,} fits, "
+            f"{health['failed']:,} failed, {health['unconverged']:,} did not converge and "
+            f"{health['on_bound']:,} had a slope on its bound."
+        )
+        return [*blocks, note, self.verdict]
+
+
+def _crossing(chances: pd.Series) -> float:
+    """The size beyond which the chance stays above a half."""
+    behind = np.flatnonzero(chances.to_numpy() <= 0.5)
+    if len(behind) == 0:
+        return float(chances.index[0])
+    if behind[-1] == len(chances) - 1:
+        return math.nan
+    around = chances.iloc[behind[-1] : behind[-1] + 2]
+    return float(np.exp(np.interp(0.5, around, np.log(around.index))))
+
+
+def plan(
+    fit_or_model: Fit | Model,
+    models: Any,
+    persons: Sequence[int] = (250, 500, 1000, 2000),
+    replications: int = 200,
+    seed: int = 0,
+    jobs: int = -1,
+    *,
+    missing: float = 0.0,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Plan:
+    """Simulate from a pilot fit or an assumed model, and see which candidate predicts best at each size.
+
+    Args:
+        fit_or_model: What to take as the truth. For a small pilot, prefer a `+prior` fit.
+        models: Two or more candidates, as names or `Spec`s.
+        persons: The sample sizes.
+        replications: For each size.
+        seed: Sets every replication's own seed.
+        jobs: The number of processes, or -1 for all cores. The result does not depend on it.
+        missing: The share of responses that will be missing at random.
+        scheduler: The address of a Dask scheduler to run on.
+        progress: Called with the number of replications done and the number in all.
+    """
+    truth, specs, sizes = Model.of(as_calibration(fit_or_model)), named_candidates(models), as_list(persons)
+    if len(specs) < 2 or not sizes:
+        raise InputError("plan needs at least two models, and at least one number of persons.")
+    require_whole("replications", replications, 1)
+    for size in sizes:
+        require_whole("persons", size, 2)
+        require_within("responses", size * len(truth.calibration.counts))
+    trial = truth.simulate(min(max(sizes), 2000), seed, missing).data
+    for spec in specs:
+        unknowns_for(trial.matrix, trial.codebook, spec)
+    design = Design(
+        models=[spec.to_dict() for spec in specs],
+        data=DataDesign(persons="$persons", items=1, missing=missing),
+        title="Sample size plan",
+        replications=int(replications),
+        criteria=list(_TASKS),
+        crossed={"persons": sorted(set(map(int, sizes)))},
+    )
+    study = run_job(Job(design, seed, truth), jobs, None, scheduler, progress)
+    warn(study.warnings)
+    return Plan(study)
