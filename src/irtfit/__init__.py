@@ -4,22 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from irtfit.selection.comparison import Comparison
-    from irtfit.fitting.fit import Fit
-    from irtfit.errors import FitWarning
-    from irtfit.errors import InputError
-    from irtfit.fitting.model import Model
-    from irtfit.data.responses import Responses
-    from irtfit.models.spec import Spec
+    from irtfit.data.responses import Responses, read
     from irtfit.diagnostics.classical import classical
-    from irtfit.selection.compare import compare
-    from irtfit.examples import example
-    from irtfit.fitting.fit import fit
     from irtfit.diagnostics.item_fit import item_fit
-    from irtfit.fitting.storage import load
     from irtfit.diagnostics.model_fit import model_fit
     from irtfit.diagnostics.person_fit import person_fit
-    from irtfit.data.responses import read
+    from irtfit.errors import FitWarning, InputError
+    from irtfit.examples import example
+    from irtfit.exports import export
+    from irtfit.fitting.fit import Fit, fit
+    from irtfit.fitting.model import Model
+    from irtfit.fitting.storage import load
+    from irtfit.models.spec import Spec
+    from irtfit.selection.compare import compare
+    from irtfit.selection.comparison import Comparison
+    from irtfit.selection.elpl import elpl_mp, elpl_mr
+    from irtfit.studies.planning import plan
+    from irtfit.studies.runner import load_study, run_study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,13 +33,19 @@ __all__ = [
     "Spec",
     "classical",
     "compare",
+    "elpl_mp",
+    "elpl_mr",
     "example",
+    "export",
     "fit",
     "item_fit",
     "load",
+    "load_study",
     "model_fit",
     "person_fit",
+    "plan",
     "read",
+    "run_study",
 ]
 
 # Each name is imported on first use, so that `irtfit --help` does not wait for Numba and pandas.
@@ -52,13 +59,19 @@ _HOMES = {
     "Spec": "models.spec",
     "classical": "diagnostics.classical",
     "compare": "selection.compare",
+    "elpl_mp": "selection.elpl",
+    "elpl_mr": "selection.elpl",
     "example": "examples",
+    "export": "exports",
     "fit": "fitting.fit",
     "item_fit": "diagnostics.item_fit",
     "load": "fitting.storage",
+    "load_study": "studies.runner",
     "model_fit": "diagnostics.model_fit",
     "person_fit": "diagnostics.person_fit",
+    "plan": "studies.planning",
     "read": "data.responses",
+    "run_study": "studies.runner",
 }
 
 

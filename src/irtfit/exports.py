@@ -4,20 +4,82 @@ import csv
 import json
 import math
 import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
+from irtfit.errors import InputError, listing
 from irtfit.files import PathLike, writing
 
-FORMULA_START = re.compile(r"^(?='*[=+\-@\t\r])")
+_FORMULA_START = re.compile(r"^(?='*[=+\-@\t\r])")
 """Where a spreadsheet would start a formula. CSV files get an apostrophe there, which `read` removes."""
+_SHEET_SIZE = 1_048_575, 16_384
 
 
-def export(table: pd.DataFrame, path: PathLike) -> None:
-    with writing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as stream:
-        write_csv(table, stream)
+def export(table: pd.DataFrame | pd.Series, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a table as `.csv`, `.tsv`, `.xlsx`, `.parquet` or `.json`, keeping ids and names as text.
+
+    The file is either whole or absent. An existing file is replaced only with `overwrite=True`.
+    """
+    write = writer_for(path)
+    if Path(path).is_file() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")
+    with writing(path) as temporary:
+        write(flat(pd.DataFrame(table)), temporary)
+
+
+def writer_for(path: PathLike) -> Callable[[pd.DataFrame, Path], Any]:
+    ending = Path(path).suffix.lower().lstrip(".") or "csv"
+    if ending not in _WRITERS:
+        raise InputError(f"Cannot write {path}: its ending must be one of {listing(_WRITERS)}.")
+    return _WRITERS[ending]
+
+
+def unguarded(cells: Sequence[str]) -> list[str]:
+    """Text from a CSV file, without the apostrophes that kept it from being formulas."""
+    return [cell[1:] if cell[:1] == "'" and _FORMULA_START.match(cell) else cell for cell in cells]
+
+
+def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as stream:  # Excel needs the mark to see UTF-8.
+        write_csv(table, stream, separator)
+
+
+def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    import xlsxwriter
+
+    if len(table) > _SHEET_SIZE[0] or table.shape[1] > _SHEET_SIZE[1]:
+        raise InputError("The table is too large for a worksheet. Write it as .csv or .parquet.")
+    with path.open("wb") as stream, xlsxwriter.Workbook(stream, {"constant_memory": True}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(chain([table.columns], table.itertuples(index=False))):
+            sheet.write_row(number, 0, map(_plain, row))
+
+
+def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    mixed = [
+        name
+        for name in table.columns[table.dtypes == np.dtype(object)]
+        if "mixed" in infer_dtype(table[name])
+    ]
+    table.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
+
+
+_WRITERS: dict[str, Callable[[pd.DataFrame, Path], Any]] = {
+    "csv": partial(_write_delimited, separator=","),
+    "tsv": partial(_write_delimited, separator="\t"),
+    "xlsx": _write_workbook,
+    "parquet": _write_parquet,
+    "json": lambda table, path: path.write_text(to_json(table) + "\n", "utf-8"),
+}
 
 
 def flat(table: pd.DataFrame) -> pd.DataFrame:
@@ -29,12 +91,12 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def write_csv(table: pd.DataFrame, stream: IO[str]) -> None:
+def write_csv(table: pd.DataFrame, stream: IO[str], separator: str = ",") -> None:
     def guarded(cell: Any) -> Any:
-        return FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
+        return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
 
     table = flat(table)
-    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer = csv.writer(stream, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(map(guarded, table.columns))
     columns = []
     for _, column in table.items():

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from irtfit.cli.arguments import build_parser
 from irtfit.errors import InputError
@@ -11,8 +12,10 @@ from irtfit.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
-        from irtfit.cli import commands, terminal  # Slow to import, so not before --help.
+        from irtfit.cli import terminal  # Slow to import, so not before --help.
 
+        module = "simulation" if options.command in ("simulate", "study", "plan") else "analysis"
+        commands = import_module(f"irtfit.cli.{module}")
         with terminal.messages_on_stderr():
             getattr(commands, options.command)(options)
             sys.stdout.flush()

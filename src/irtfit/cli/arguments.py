@@ -6,10 +6,17 @@ from typing import Any
 from irtfit import __version__
 
 _MODEL_HELP = "rasch, 2pl, 3pl, pcm, gpcm or grm, as in 2f-3pl or 3pl+prior; or a Spec's .toml file"
+_TRUTH_HELP = "a saved fit, or a table of items with slope and intercept columns"
 
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _sizes(text: str) -> list[int]:
+    if not all(name.isdecimal() for name in _names(text)):
+        raise argparse.ArgumentTypeError(f"give whole numbers such as 500,1000, not '{text}'")
+    return list(map(int, _names(text)))
 
 
 _LIST: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
@@ -52,6 +59,10 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)")
         return sub
 
+    check = command("check", "show how a file is read, and what in it needs a look", "exam.xlsx --missing 9")
+    _add_data(check)
+    check.add_argument("--out", metavar="FILE", help="where to write the responses as they were scored")
+
     compare = command("compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl")
     _add_data(compare)
     compare.add_argument("--models", **_LIST, help=f"{_MODEL_HELP} (default: those that suit the data)")
@@ -81,7 +92,54 @@ def build_parser() -> argparse.ArgumentParser:
     _add_data(score)
     _add_method(score)
     score.add_argument("--out", metavar="FILE", help="where to write the scores (default: print CSV)")
+
+    simulate = command("simulate", "draw responses from a model", "--model 3pl --items 20 --out sim.csv")
+    simulate.add_argument("truth", metavar="TRUTH", nargs="?", help=f"{_TRUTH_HELP} (default: random items)")
+    simulate.add_argument("--model", help="the random items' family (default: 2pl), as in grm or 2f-2pl")
+    simulate.add_argument("--items", type=int, metavar="N", help="the number of random items (default: 20)")
+    simulate.add_argument("--persons", type=int, default=1000, metavar="N", help="default: 1000")
+    _add_missing_share(simulate)
+    _add_seed(simulate)
+    simulate.add_argument("--out", metavar="FILE", help="where to write the responses (default: print CSV)")
+    simulate.add_argument("--abilities", metavar="FILE", help="where to write the true abilities")
+    simulate.add_argument("--parameters", metavar="FILE", help="where to write the true item parameters")
+
+    study = command("study", "run a simulation study, or resume one", "predictive-1 --out study1")
+    study.add_argument(
+        "study", metavar="STUDY", help="predictive-1 to predictive-4, item-fit, or a .toml file"
+    )
+    study.add_argument("--replications", type=int, metavar="N", help="default: the design's")
+    _add_folder(study, "a folder that keeps the results as they finish, and their summaries")
+    study.add_argument("--show-design", action="store_true", help="print the design, to copy and change")
+    _add_seed(study)
+    _add_scheduler(study)
+
+    plan = command("plan", "find how many persons a richer model needs", "pilot.json --models 2pl,3pl")
+    plan.add_argument("truth", metavar="TRUTH", help=_TRUTH_HELP)
+    plan.add_argument("--models", **_LIST, required=True, help=_MODEL_HELP)
+    plan.add_argument(
+        "--persons",
+        type=_sizes,
+        default=[250, 500, 1000, 2000],
+        metavar="N,N",
+        help="default: 250,500,1000,2000",
+    )
+    plan.add_argument("--replications", type=int, default=200, metavar="N", help="default: 200")
+    _add_missing_share(plan)
+    _add_seed(plan)
+    _add_scheduler(plan)
+    _add_folder(plan)
     return parser
+
+
+def _add_missing_share(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--missing", type=float, default=0.0, metavar="SHARE", help="missing at random (default: 0)"
+    )
+
+
+def _add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
@@ -101,5 +159,7 @@ def _add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
-def _add_folder(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", help="a folder for the full tables")
+def _add_folder(parser: argparse.ArgumentParser, purpose: str = "a folder for the full tables") -> None:
+    parser.add_argument("--out", metavar="DIR", help=purpose)
+    formats = ["csv", "tsv", "xlsx", "parquet", "json"]
+    parser.add_argument("--format", choices=formats, default="csv", help="of the tables there (default: csv)")

@@ -9,7 +9,7 @@ from irtfit.arrays import Ints
 from irtfit.data.codebook import Codebook
 from irtfit.data.matrix import MISSING
 from irtfit.data.options import ReadOptions, as_list
-from irtfit.data.scale import Tally, declared_scale, inferred_scale
+from irtfit.data.scale import Tally, declared_scale, inferred_scale, refuse_raw_options
 from irtfit.data.tokens import EMPTY, Value
 from irtfit.errors import InputError, counted, listing
 from irtfit.names import matching
@@ -78,6 +78,7 @@ def _code_scored(
         meant = declared_scale(tally, used, scale)
     else:
         meant, scale = inferred_scale(tally, used)
+        refuse_raw_options(tally, meant, scale)
         if options.reverse is not None and len(scale) > 2:  # A mirror needs the unused levels too.
             scale = tuple(range(int(scale[0]), int(scale[-1]) + 1, int(np.gcd.reduce(np.diff(scale)))))
     changes = []

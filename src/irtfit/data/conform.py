@@ -82,12 +82,13 @@ def _read_as(raw: RawTable, options: ReadOptions, codebook: Codebook) -> Respons
 
 def _is_scored_binary(raw: RawTable, positions: list[int], codebook: Codebook) -> bool:
     """Whether the new data hold 0 and 1 where the fitted data had other codes, or raw options."""
-    if len(codebook.values) != 2 or 0 in (codebook.options or codebook.values) or 0 in codebook.missing:
+    known = {None, *(codebook.options or codebook.values), *codebook.missing}
+    if len(codebook.values) != 2 or known >= {0, 1}:
         return False
     tokens = tokenise(raw, positions)
     used = np.flatnonzero(tokens.tally.any(axis=0)).tolist()
     values = {TRUTH_WORDS.get(value, value) for value in (tokens.vocabulary.values[t] for t in used)}
-    return 0 in values and values <= {None, 0, 1, *codebook.missing}
+    return not values <= known and values <= {None, 0, 1, *codebook.missing}
 
 
 def _level_map(data: Responses, codebook: Codebook, is_shared: np.ndarray) -> np.ndarray:

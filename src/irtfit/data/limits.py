@@ -2,7 +2,14 @@
 
 from irtfit.errors import InputError
 
-LIMITS = {"responses": 250_000_000, "items": 200_000, "cells": 750_000_000, "bytes of text": 6_000_000_000}
+LIMITS = {
+    "responses": 250_000_000,
+    "items": 200_000,
+    "cells": 750_000_000,
+    "bytes of text": 6_000_000_000,
+    "bytes in a workbook": 2_000_000_000,
+    "cells in a sheet": 50_000_000,
+}
 MOST_VALUES = 31
 """Different responses in one test."""
 

@@ -48,7 +48,7 @@ class ResponseMatrix:
     def item_of_response(self) -> Ints:
         return self.answers // self.n_levels
 
-    def sum_by_person(self, values: Floats | Flags) -> Floats:
+    def sum_by_person(self, values: Floats | Ints | Flags) -> Floats:
         """Add up a value for each response into one for each person."""
         sums = np.zeros((self.n_persons, *values.shape[1:]))
         answered = self.lengths > 0

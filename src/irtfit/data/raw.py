@@ -1,7 +1,7 @@
 """A table as it arrives, before anything is known about what its columns mean."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ class RawTable:
     form: str = "table"
     """What it came from, for the audit."""
     notes: list[str] = field(default_factory=list)
+    value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
     already_coded: bool = False
     """It came from `Responses.to_frame`, so keys and reversals have been applied."""
 

@@ -90,7 +90,7 @@ class Responses(Displayed):
             self.choices = table.to_matrix(coding.option_of, len(coding.codebook.options))
         self._persons = table.persons
         layout = "; ".join([raw.form, *raw.notes, table.description, *table.notes])
-        self._reading = Reading(layout, table.set_aside, coding.recodings)
+        self._reading = Reading(layout, table.set_aside, coding.recodings + _labels_of(raw, self.codebook))
 
     @cached_property
     def persons(self) -> pd.Index:
@@ -178,6 +178,16 @@ def naming_file(source: Any) -> Iterator[None]:
         if not isinstance(source, str | os.PathLike) or str(Path(source)) in str(error):
             raise
         raise InputError(f"{Path(source)}: {error}") from None
+
+
+def _labels_of(raw: RawTable, codebook: Codebook) -> list[str]:
+    """The value labels of the first item that has any, for the audit."""
+    for item in codebook.items if raw.value_labels else ():
+        if labels := raw.value_labels.get(str(item)):
+            return [
+                ", ".join(f"{value} means {labels[value]}" for value in codebook.values if value in labels)
+            ]
+    return []
 
 
 def _declared_order(raw: RawTable, options: ReadOptions) -> Sequence[Any]:

@@ -99,6 +99,32 @@ def inferred_scale(tally: Tally, used: dict[int, Value]) -> tuple[dict[int, Valu
     return meant, tuple(whole)
 
 
+def refuse_raw_options(tally: Tally, meant: dict[int, Value], scale: tuple[Value, ...]) -> None:
+    """Stop at numbered multiple-choice answers, which would pass for ratings.
+
+    On a rating scale the second commonest response lies beside the commonest. Among options the
+    commonest stands alone, and its place changes from item to item.
+    """
+    if scale[0] != 1 or len(scale) < 3 or len(tally.items) < 8 or len(meant) != len(scale):
+        return
+    counts = tally.counts[:, sorted(meant, key=lambda token: float(meant[token]))]
+    second, first = np.argsort(counts, axis=1, kind="stable")[:, -2:].T
+    padded, items = np.pad(counts, ((0, 0), (1, 1))), np.arange(len(counts))
+    peak, beside = counts[items, first], np.maximum(padded[items, first], padded[items, first + 2])
+    stands_alone = (np.abs(first - second) > 1) & (peak > 2 * beside) & (counts.sum(axis=1) >= 50)
+    is_inside = (first > 0) & (first < len(scale) - 1)
+    if (
+        stands_alone.mean() > 0.25
+        and len(set(first[stands_alone])) >= 3
+        and is_inside[stands_alone].mean() > 0.2
+    ):
+        raise InputError(
+            f"The responses {scale[0]} to {scale[-1]} look like raw answers to multiple-choice items. Give "
+            f"the answer key with `key` (--key). If they are ratings, say so with categories={list(scale)} "
+            f"(--categories {','.join(map(str, scale))})."
+        )
+
+
 def _refuse_text(tally: Tally, texts: list[int], used: list[int]) -> NoReturn:
     numbers = [token for token in used if not isinstance(tally.vocabulary.values[token], str)]
     if tally.counts[:, texts].sum() < 0.2 * tally.counts[:, used].sum() or (numbers and len(texts) < 3):

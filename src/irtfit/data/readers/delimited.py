@@ -2,30 +2,30 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from irtfit.data.limits import require_within
-from irtfit.data.options import ReadOptions
-from irtfit.data.raw import RawTable, arrow_column
-from irtfit.data.readers.header import Header, find_header, is_blank
-from irtfit.data.readers.text import read_utf8
+from irtfit.data.raw import Coded, RawTable, arrow_column
+from irtfit.data.readers.header import ROWS_TO_SNIFF, Header, find_header, is_blank
 from irtfit.errors import InputError
+from irtfit.exports import unguarded
 from irtfit.parallel import map_tasks, using
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-_ROWS_TO_SNIFF = 40
 
 
-def read_delimited(path: Path, options: ReadOptions) -> RawTable:
-    content = read_utf8(path, options.encoding)
+def read_delimited(content: bytes) -> RawTable:
     separator, width, rows = _sniff(content)
+    if separator == " ":  # Columns that are lined up with runs of spaces.
+        content = re.sub(rb"(?m)^ +| +(?= |\r|$)", b"", content)
+        separator, width, rows = _sniff(content)
     header = find_header([row for _, row in rows], width)
     require_within("items", len(header.names) - 100)
     skipped_lines = rows[header.first_data_row - 1][0] if header.first_data_row else 0
@@ -41,10 +41,13 @@ def read_delimited(path: Path, options: ReadOptions) -> RawTable:
         raise _ragged_row(content, separator, header) or InputError(
             f"Cannot parse the file: {error}"
         ) from None
-    del content
     with using(-1):
         columns = map_tasks(arrow_column, table.columns)
-    return RawTable(header.names, columns, len(table), form=form, notes=header.notes)
+    names = header.names
+    if b"'" in content:
+        names = unguarded(names)
+        columns = [Coded(c.codes, unguarded(c.values)) if isinstance(c, Coded) else c for c in columns]
+    return RawTable(names, columns, len(table), form=form, notes=header.notes)
 
 
 def _lines(content: bytes) -> io.TextIOWrapper:
@@ -53,7 +56,7 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 
 def _rows(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row, after the number of the line on which it ends."""
-    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
             yield reader.line_num, row
@@ -67,7 +70,7 @@ def _sniff(content: bytes) -> tuple[str, int, list[tuple[int, list[str]]]]:
     best: tuple[tuple[float, int], str, int, list[tuple[int, list[str]]]] | None = None
     for separator in (s for s in _SEPARATORS if s == "," or s.encode() in start):
         try:
-            rows = list(islice(_rows(content, separator), _ROWS_TO_SNIFF))
+            rows = list(islice(_rows(content, separator), ROWS_TO_SNIFF))
         except InputError:
             continue
         widths = Counter(len(row) for _, row in rows if not all(map(is_blank, row)))

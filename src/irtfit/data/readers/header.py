@@ -9,6 +9,8 @@ from irtfit.data.scale import TRUTH_WORDS
 from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, counted
 
+ROWS_TO_SNIFF = 40
+
 
 @dataclass(frozen=True)
 class Header:
@@ -59,7 +61,11 @@ def _label(cell: Any) -> str:
 
 
 def _holds_responses(row: Sequence[Any]) -> bool:
-    """Whether a row is mostly short codes that recur, which names never do."""
+    """Whether a row is mostly short codes that recur or small numbers out of order, as names never are."""
     values = [value for value in map(canonical, row[:200]) if value is not None]
+    if all(isinstance(value, str) for value in values) and len(values) < 5:
+        return False
     codes = Counter(v for v in values if not isinstance(v, str) or len(v) == 1 or v in TRUTH_WORDS)
-    return codes.total() > max(len(values) / 2, 1) and len(codes) <= 0.8 * codes.total()
+    digits = [value for value in values if not isinstance(value, str)]
+    is_shuffled = len(digits) == codes.total() and digits != sorted(digits) and max(digits) <= 10
+    return codes.total() > max(len(values) / 2, 1) and (len(codes) <= 0.8 * codes.total() or is_shuffled)

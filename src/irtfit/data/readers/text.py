@@ -13,6 +13,10 @@ from irtfit.files import reading
 
 _CHUNK = 1 << 25
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NOT_TEXT = (
+    "This is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. Name its `encoding` "
+    "(--encoding), or give the file the ending of its format."
+)
 
 
 def read_utf8(path: Path, encoding: str | None) -> bytes:
@@ -20,18 +24,18 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
     if not content or content.isspace():
         raise InputError("The file is empty.")
     if encoding is None:
-        match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        # Tables of codes look like noise to the library, so no candidate is refused for that.
+        match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100.0).best()
         if match is None:
-            raise InputError(
-                "This is not text in UTF-8, UTF-16 or Windows-1252. Name its `encoding`, or give "
-                "the file the ending of its format."
-            )
+            raise InputError(_NOT_TEXT)
         encoding = match.encoding
     try:
         if codecs.lookup(encoding).name != "utf-8":
             content = content.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(f"encoding: {error}.") from None
+    if b"\0" in content[:1000]:
+        raise InputError(_NOT_TEXT)
     return content.removeprefix(codecs.BOM_UTF8)
 
 

@@ -1,10 +1,7 @@
-"""One function a command."""
+"""The commands that analyse a file of responses, one function each."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +10,24 @@ import pandas as pd
 import irtfit
 from irtfit import exports
 from irtfit.cli.arguments import READ_FLAGS
+from irtfit.cli.output import deliver, plan_file, plan_folder, plan_table, show, write
 from irtfit.cli.terminal import note, progress_bar
 from irtfit.data.responses import Responses
-from irtfit.display import Block, as_text, table_of
 from irtfit.errors import InputError
-from irtfit.files import require_writable
 from irtfit.fitting.fit import Fit
 from irtfit.selection.comparison import POINTWISE
 
 
+def check(options: Namespace) -> None:
+    plan_table(options, options.out)
+    data = _load(options)
+    show(options, data.audit.blocks(), data.audit.to_dict())
+    if options.out:
+        exports.export(data.to_frame(), options.out, overwrite=True)
+
+
 def compare(options: Namespace) -> None:
-    files = _plan_folder(options, "comparison", "folds", "pointwise")
+    files = plan_folder(options, "comparison", "folds", "pointwise")
     data = _read(options)
     with progress_bar("Fitting") as progress:
         result = irtfit.compare(
@@ -44,15 +48,15 @@ def compare(options: Namespace) -> None:
         "warnings": result.warnings,
         "data": data.audit.to_dict(),
     }
-    _show(options, result.blocks(), summary)
+    show(options, result.blocks(), summary)
     if files:
         pointwise = pd.concat({name: result.pointwise(name) for name in POINTWISE}, axis=1)
-        _write(files, comparison=result.table, folds=result.folds, pointwise=pointwise)
+        write(files, comparison=result.table, folds=result.folds, pointwise=pointwise)
 
 
 def fit(options: Namespace) -> None:
-    files = _plan_folder(options, "items", "scores")
-    _plan_file(options, options.save)
+    files = plan_folder(options, "items", "scores")
+    plan_file(options, options.save)
     data = _read(options)
     result = _fit(options, data)
     with progress_bar("Standard errors") as progress:
@@ -67,14 +71,14 @@ def fit(options: Namespace) -> None:
     }
     if options.save:
         result.save(options.save)
-    _show(options, result.blocks(most_rows=200), summary)
+    show(options, result.blocks(most_rows=200), summary)
     if files:
-        _write(files, items=result.items, scores=result.scores())
+        write(files, items=result.items, scores=result.scores())
 
 
 def items(options: Namespace) -> None:
     names = "actions", "item_fit", "groups", "classical", "distractors", "dependent_pairs", "person_fit"
-    files = _plan_folder(options, *names)
+    files = plan_folder(options, *names)
     data = _read(options)
     result = _fit(options, data)
     with progress_bar("Bootstrap") as progress:
@@ -97,7 +101,7 @@ def items(options: Namespace) -> None:
         "data": data.audit.to_dict(),
     }
     *details, conclusion = check.blocks(most_rows=200)
-    _show(options, [*details, *overall.blocks(), conclusion], summary)
+    show(options, [*details, *overall.blocks(), conclusion], summary)
     if files:
         groups = {name: check.groups(name) for name in check.test.dropna(subset="value").index}
         tables = (
@@ -106,26 +110,18 @@ def items(options: Namespace) -> None:
             pd.concat(groups, names=["statistic"]).droplevel(1) if groups else None,
         )
         more = classical.items, classical.distractors, overall.pairs, irtfit.person_fit(result)
-        _write(
+        write(
             files,
             **{name: table for name, table in zip(names, tables + more, strict=True) if table is not None},
         )
 
 
 def score(options: Namespace) -> None:
-    _plan_file(options, options.out)
+    plan_table(options, options.out)
     model = irtfit.load(options.fit).model
     data = model.read(_source(options), **_read_options(options))
     note(data.audit.summary())
-    scores = model.scores(data, options.method, jobs=options.jobs)
-    if options.out:
-        exports.export(scores, options.out)
-    if options.json:
-        print(exports.to_json(scores))
-    elif not options.out and sys.stdout.isatty():
-        print(as_text([table_of(scores.rename_axis(scores.index.name or "person"), most_rows=200)]))
-    elif not options.out:
-        exports.write_csv(scores, sys.stdout)
+    deliver(options, model.scores(data, options.method, jobs=options.jobs))
 
 
 def _source(options: Namespace) -> Any:
@@ -138,9 +134,13 @@ def _read_options(options: Namespace) -> dict[str, Any]:
     return {name: value for name in READ_FLAGS if (value := getattr(options, name)) is not None}
 
 
-def _read(options: Namespace) -> Responses:
+def _load(options: Namespace) -> Responses:
     source, given = _source(options), _read_options(options)
-    data = source if isinstance(source, Responses) and not given else Responses(source, **given)
+    return source if isinstance(source, Responses) and not given else Responses(source, **given)
+
+
+def _read(options: Namespace) -> Responses:
+    data = _load(options)
     note(data.audit.summary())
     return data
 
@@ -149,26 +149,3 @@ def _fit(options: Namespace, data: Responses) -> Fit:
     is_binary = np.count_nonzero(data.matrix.counts, axis=1).max() <= 2
     with progress_bar("Fitting"):
         return irtfit.fit(data, options.model or ("2pl" if is_binary else "grm"), jobs=options.jobs)
-
-
-def _plan_file(options: Namespace, path: str | Path | None) -> None:
-    """Refuse an output that cannot be written, or that is an input, before any long work."""
-    if path is not None:
-        inputs = [getattr(options, name, None) for name in ("file", "fit", "key", "model")]
-        require_writable(path, *inputs, *(getattr(options, "models", None) or []))
-
-
-def _plan_folder(options: Namespace, *tables: str) -> dict[str, Path]:
-    files = {name: Path(options.out, f"{name}.csv") for name in tables} if options.out else {}
-    for path in files.values():
-        _plan_file(options, path)
-    return files
-
-
-def _write(files: Mapping[str, Path], **tables: pd.DataFrame) -> None:
-    for name, table in tables.items():
-        exports.export(table, files[name])
-
-
-def _show(options: Namespace, blocks: list[Block], summary: Any) -> None:
-    print(exports.to_json(summary) if options.json else as_text(blocks))

@@ -1,0 +1,73 @@
+"""The commands that simulate, one function each."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+import irtfit
+from irtfit import exports
+from irtfit.cli.output import deliver, plan_folder, plan_table, show, write
+from irtfit.cli.terminal import progress_bar
+from irtfit.errors import InputError, require_whole
+from irtfit.fitting.model import Model
+from irtfit.models.spec import as_spec
+from irtfit.studies.design import design_text
+from irtfit.studies.truth import DataDesign, Truth
+
+
+def simulate(options: Namespace) -> None:
+    for path in (options.out, options.abilities, options.parameters):
+        plan_table(options, path)
+    if options.truth and (options.model or options.items is not None):
+        raise InputError("--model and --items describe random items, so they do not go with TRUTH.")
+    model = _truth(options.truth) if options.truth else _random_model(options)
+    simulation = model.simulate(options.persons, options.seed, options.missing)
+    deliver(options, simulation.responses.astype("Int64"))
+    for path, table in ((options.abilities, simulation.abilities), (options.parameters, model.items)):
+        if path:
+            exports.export(table, path, overwrite=True)
+
+
+def study(options: Namespace) -> None:
+    if options.show_design:
+        print(design_text(options.study), end="")
+        return
+    files = plan_folder(options, "wins", "means", "misfit", "health")
+    with progress_bar("Replications") as progress:
+        result = irtfit.run_study(
+            options.study, options.replications, options.seed, options.jobs, options.out,
+            scheduler=options.scheduler, progress=progress,
+        )  # fmt: skip
+    about = {"title": result.design.title, "seed": result.seed, "replications": result.design.replications}
+    show(options, result.blocks(), about | result.summaries() | {"warnings": result.warnings})
+    if files:
+        write(files, **result.summaries())
+
+
+def plan(options: Namespace) -> None:
+    files = plan_folder(options, "chances", "takeover")
+    with progress_bar("Replications") as progress:
+        result = irtfit.plan(
+            _truth(options.truth), options.models, options.persons, options.replications, options.seed,
+            options.jobs, missing=options.missing, scheduler=options.scheduler, progress=progress,
+        )  # fmt: skip
+    summary = {"verdict": result.verdict, "table": result.table, "takeover": result.takeover}
+    show(options, result.blocks(), summary | {"health": result.study.health})
+    if files:
+        write(files, chances=result.table, takeover=result.takeover)
+
+
+def _truth(path: str) -> Model:
+    return irtfit.load(path).model if Path(path).suffix.lower() == ".json" else Model.from_items(path)
+
+
+def _random_model(options: Namespace) -> Model:
+    spec, items = as_spec(options.model or "2pl"), 20 if options.items is None else options.items
+    if not isinstance(spec.family, str):
+        raise InputError("--model must name one family. For mixed items, give a table of them as TRUTH.")
+    require_whole("--items", items, 1)
+    require_whole("--seed", options.seed, 0)
+    slopes = "lognormal(0.2, 0.3)" if spec.n_factors == 1 else "uniform(0, 1.8)"
+    data = DataDesign(2, spec.family, items, spec.n_factors, slopes, guessing="uniform(0.1, 0.3)")
+    return Truth(data, {}, np.random.SeedSequence([options.seed, 1])).model

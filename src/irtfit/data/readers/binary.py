@@ -1,0 +1,115 @@
+"""Excel, SPSS, Stata and Parquet files, each read by its own library."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.data.limits import require_within
+from irtfit.data.options import ReadOptions
+from irtfit.data.raw import Coded, RawTable, from_arrow, from_pandas
+from irtfit.data.readers.header import ROWS_TO_SNIFF, find_header
+from irtfit.errors import InputError, did_you_mean, listing
+from irtfit.files import reading
+
+_DIMENSION = re.compile(rb'<dimension ref="(?:[A-Z]+\d+:)?([A-Z]+)(\d+)"')
+
+
+@contextmanager
+def _opening(path: Path, form: str) -> Iterator[None]:
+    """Each library has errors of its own for a damaged file, and they all mean the same to the user."""
+    with reading(path):
+        path.open("rb").close()
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"This is not {form} that can be read ({error}). Save it again, or as CSV."
+        ) from None
+
+
+def read_workbook(path: Path, options: ReadOptions) -> RawTable:
+    from python_calamine import CalamineWorkbook
+
+    with _opening(path, "a workbook"), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        _require_modest_workbook(path)
+        with CalamineWorkbook.from_path(str(path)) as workbook:
+            name = _choose_sheet(workbook, options.sheet)
+            rows = workbook.get_sheet_by_name(name).to_python()
+    header = find_header(rows[:ROWS_TO_SNIFF], len(rows[0]) if rows else 0)
+    cells = np.array(rows[header.first_data_row :], dtype=object).reshape(-1, len(rows[0]))
+    columns = [Coded(codes, values.tolist()) for codes, values in map(pd.factorize, cells.T)]
+    return RawTable(header.names, columns, len(cells), form=f"workbook, sheet {name}", notes=header.notes)
+
+
+def _require_modest_workbook(path: Path) -> None:
+    """A workbook is a zip file, which may expand to far more than its size."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        require_within("bytes in a workbook", sum(entry.file_size for entry in archive.infolist()))
+        for name in (name for name in archive.namelist() if "worksheets/" in name):
+            with archive.open(name) as sheet:
+                if corner := _DIMENSION.search(sheet.read(4096)):
+                    columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                    require_within("cells in a sheet", columns * int(corner[2]))
+
+
+def _choose_sheet(workbook: Any, sheet: str | int | None) -> str:
+    names = workbook.sheet_names
+    if sheet is None:
+        used = [name for name in names if len(names) == 1 or workbook.get_sheet_by_name(name).height]
+        if len(used) > 1:
+            raise InputError(
+                f"The workbook has the sheets {listing(used, 12)}. Choose one with `sheet` (--sheet)."
+            )
+        return (used or names)[0]
+    by_label = {str(at): name for at, name in enumerate(names)}
+    if isinstance(sheet, str):
+        by_label |= {name.casefold(): name for name in names}
+    if str(sheet).casefold() not in by_label:
+        raise InputError(
+            f"sheet: there is none called '{sheet}'.{did_you_mean(sheet, names)} They are "
+            f"{listing(names, 12)}."
+        )
+    return by_label[str(sheet).casefold()]
+
+
+def read_statistical(path: Path, options: ReadOptions) -> RawTable:
+    """SPSS or Stata. Declared missing values become missing, and labelled codes keep their order."""
+    import pyreadstat
+
+    is_stata = path.suffix.lower() == ".dta"
+    read: Any = pyreadstat.read_dta if is_stata else pyreadstat.read_sav
+    program = "Stata" if is_stata else "SPSS"
+    with _opening(path, f"a file of {program}"):
+        _, about = read(str(path), metadataonly=True, encoding=options.encoding)
+        require_within("cells", (about.number_rows or 0) * about.number_columns)
+        frame, about = read(str(path), disable_datetime_conversion=True, encoding=options.encoding)
+    raw = from_pandas(frame, f"{program} file, with its declared missing values")
+    return replace(raw, index=None, value_labels=about.variable_value_labels)
+
+
+def read_parquet(path: Path, options: ReadOptions) -> RawTable:
+    import pyarrow.parquet as pq
+
+    with _opening(path, "a Parquet file"), pq.ParquetFile(path) as file:
+        require_within("cells", file.metadata.num_rows * file.metadata.num_columns)
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        require_within("bytes of text", sum(group.total_byte_size for group in groups))
+        table = file.read()
+        # pandas writes its index last, and it holds the ids.
+        index = [
+            n for n in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(n, str)
+        ]
+        order = sorted(range(table.num_columns), key=lambda at: table.column_names[at] not in index)
+        return from_arrow(table.select(order), "Parquet file")
