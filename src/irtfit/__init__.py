@@ -76,6 +76,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("irtfit.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'irtfit' has no attribute '{name}'")
     globals()[name] = getattr(import_module(f"irtfit.{_HOMES[name]}"), name)
@@ -83,4 +85,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "plots"]

@@ -127,7 +127,7 @@ def as_html(blocks: Iterable[Block]) -> str:
 
 
 def _html_table(table: Table) -> str:
-    sides = [' style="text-align:right"' if right else ' style="text-align:left"' for right in table.numeric]
+    sides = [' class="number" align="right"' if right else ' align="left"' for right in table.numeric]
 
     def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(sides, cells, strict=True)

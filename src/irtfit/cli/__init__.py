@@ -1,6 +1,7 @@
 """The `irtfit` command."""
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -10,7 +11,9 @@ from irtfit.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
     options = build_parser().parse_args(arguments)
+    options.as_typed = shlex.join(["irtfit", *arguments])
     try:
         from irtfit.cli import terminal  # Slow to import, so not before --help.
 

@@ -28,6 +28,7 @@ def check(options: Namespace) -> None:
 
 def compare(options: Namespace) -> None:
     files = plan_folder(options, "comparison", "folds", "pointwise")
+    plan_file(options, options.report)
     data = _read(options)
     with progress_bar("Fitting") as progress:
         result = irtfit.compare(
@@ -52,6 +53,12 @@ def compare(options: Namespace) -> None:
     if files:
         pointwise = pd.concat({name: result.pointwise(name) for name in POINTWISE}, axis=1)
         write(files, comparison=result.table, folds=result.folds, pointwise=pointwise)
+    if options.report:
+        with progress_bar("Report") as progress:
+            result.report(
+                options.report, name_persons=options.name_persons, command=options.as_typed, progress=progress
+            )
+        note(f"Wrote {options.report}.")
 
 
 def fit(options: Namespace) -> None:

@@ -63,12 +63,18 @@ def build_parser() -> argparse.ArgumentParser:
     _add_data(check)
     check.add_argument("--out", metavar="FILE", help="where to write the responses as they were scored")
 
-    compare = command("compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl")
+    compare = command(
+        "compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl --report report.html"
+    )
     _add_data(compare)
     compare.add_argument("--models", **_LIST, help=f"{_MODEL_HELP} (default: those that suit the data)")
     compare.add_argument("--folds", type=int, default=8, metavar="N", help="default: 8")
     _add_seed(compare)
     _add_folder(compare)
+    _add_report(compare)
+    compare.add_argument(
+        "--name-persons", action="store_true", help="list persons and their ranks in the report"
+    )
 
     fit = command("fit", "fit one model", "exam.csv --model 2pl --save fit.json")
     _add_data(fit)
@@ -113,6 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--show-design", action="store_true", help="print the design, to copy and change")
     _add_seed(study)
     _add_scheduler(study)
+    _add_report(study)
 
     plan = command("plan", "find how many persons a richer model needs", "pilot.json --models 2pl,3pl")
     plan.add_argument("truth", metavar="TRUTH", help=_TRUTH_HELP)
@@ -128,6 +135,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_missing_share(plan)
     _add_seed(plan)
     _add_scheduler(plan)
+    _add_report(plan)
     _add_folder(plan)
     return parser
 
@@ -153,6 +161,10 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
 def _add_method(parser: argparse.ArgumentParser) -> None:
     methods = ["eap", "map", "wle", "ml"]
     parser.add_argument("--method", type=str.lower, choices=methods, default="eap", help="ability estimates")
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="PAGE.html", help="write a self-contained report")
 
 
 def _add_seed(parser: argparse.ArgumentParser) -> None:

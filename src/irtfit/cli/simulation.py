@@ -7,7 +7,7 @@ import numpy as np
 
 import irtfit
 from irtfit import exports
-from irtfit.cli.output import deliver, plan_folder, plan_table, show, write
+from irtfit.cli.output import deliver, plan_file, plan_folder, plan_table, show, write
 from irtfit.cli.terminal import progress_bar
 from irtfit.errors import InputError, require_whole
 from irtfit.fitting.model import Model
@@ -34,6 +34,7 @@ def study(options: Namespace) -> None:
         print(design_text(options.study), end="")
         return
     files = plan_folder(options, "wins", "means", "misfit", "health")
+    plan_file(options, options.report)
     with progress_bar("Replications") as progress:
         result = irtfit.run_study(
             options.study, options.replications, options.seed, options.jobs, options.out,
@@ -43,10 +44,13 @@ def study(options: Namespace) -> None:
     show(options, result.blocks(), about | result.summaries() | {"warnings": result.warnings})
     if files:
         write(files, **result.summaries())
+    if options.report:
+        result.report(options.report)
 
 
 def plan(options: Namespace) -> None:
     files = plan_folder(options, "chances", "takeover")
+    plan_file(options, options.report)
     with progress_bar("Replications") as progress:
         result = irtfit.plan(
             _truth(options.truth), options.models, options.persons, options.replications, options.seed,
@@ -56,6 +60,8 @@ def plan(options: Namespace) -> None:
     show(options, result.blocks(), summary | {"health": result.study.health})
     if files:
         write(files, chances=result.table, takeover=result.takeover)
+    if options.report:
+        result.report(options.report)
 
 
 def _truth(path: str) -> Model:

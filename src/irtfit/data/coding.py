@@ -59,7 +59,7 @@ def code(tally: Tally, options: ReadOptions, key: Key) -> Coding:
     if omitted == "wrong":
         level_of[:, EMPTY] = 0
     if blanks := int(tally.counts[:, EMPTY].sum()) if key or options.omitted else 0:
-        recodings.append(f"{counted(blanks, 'omitted answer')} counted as {omitted} (see `omitted`)")
+        recodings.append(f"{counted(blanks, 'omitted answer')} counted as {omitted}")
     kept_key = {name: key[name] for name in names if name in key}
     reversed_names = tuple(names[item] for item in reverse)
     codebook = Codebook(tuple(tally.items), scale, missing, reversed_names, kept_key, choices, omitted)

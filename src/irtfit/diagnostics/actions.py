@@ -23,7 +23,8 @@ def decide(fit: Fit, table: pd.DataFrame, sizes: Floats, classical: Classical) -
     calibration = fit.model.calibration
     names, parameters = calibration.codebook.index, calibration.parameters
     standard = parameters.standard_table()[:, : parameters.layout.factors]
-    against = (standard < 0).any(axis=1) & (parameters.slopes <= 0).all(axis=1) & (not fit.spec.exploratory)
+    slopes = parameters.slopes
+    against = (slopes.sum(axis=1) < 0) & (-slopes.min(axis=1) > slopes.max(axis=1))
     by_statistic = {column: table[column].to_numpy().reshape(len(names), -1) for column in ("flagged", "p")}
     statistics = table["statistic"].unique()
     facts = classical.items.assign(
@@ -85,7 +86,7 @@ def _decide(item: Any, better_key: Any) -> tuple[str, str]:
             f"{gap} (flagged by {item.flags}). That distorts scores, unless a richer model fits it.",
         )
     if item.flags and not item.size < TRIVIAL_MISFIT:
-        return "review", f"{gap} (flagged by {item.flags}). Read it for a second answer, a clue or guessing."
+        return "review", f"{gap} (flagged by {item.flags}). Check its wording and its scoring."
     if abs(item.strength) < WEAK_SLOPE and item.n >= 200:
         return (
             "review",

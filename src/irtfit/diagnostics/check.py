@@ -9,6 +9,7 @@ import pandas as pd
 from irtfit.arrays import Floats
 from irtfit.diagnostics.actions import decide
 from irtfit.diagnostics.classical import Classical, classical
+from irtfit.diagnostics.curves import Curves
 from irtfit.diagnostics.statistics import CHI_SQUARES, Evidence
 from irtfit.display import Block, Displayed, decimals, p_value, table_of
 from irtfit.errors import InputError, counted, listing
@@ -44,6 +45,10 @@ class ItemCheck(Displayed):
     def actions(self) -> pd.DataFrame:
         """A row an item: `action`, `reason`, the `size` of any misfit, and a `new_key` for `rekey`."""
         return decide(self.fit, self.table, self.sizes, self.classical)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self.fit, self._evidence)
 
     def groups(self, statistic: str | None = None) -> pd.DataFrame:
         """The observed and expected proportions behind a chi-square: a row an item, group and category.
@@ -93,6 +98,14 @@ class ItemCheck(Displayed):
             columns |= {name: rows["value"].to_numpy(), f"{name} p": rows["p"].to_numpy()}
         return pd.DataFrame(columns, self.actions.index).dropna(axis=1, how="all")
 
+    def absences(self) -> list[str]:
+        """A sentence for each statistic that could not be computed."""
+        absent = self.table[(self.table["note"] != "") & ~self.table["note"].str.startswith("not fitted")]
+        return [
+            f"{name} is absent for {counted(len(rows), 'item')} ({reason})."
+            for (name, reason), rows in absent.groupby(["statistic", "note"], sort=False)
+        ]
+
     def blocks(self, most_rows: int | None = 60) -> list[Block]:
         formats = dict.fromkeys([*CHI_SQUARES, "value"], decimals(1)) | {"df": decimals(0)}
         formats |= dict.fromkeys(["p", "p_chi2", *(f"{name} p" for name in self.statistics)], p_value)
@@ -103,11 +116,7 @@ class ItemCheck(Displayed):
         blocks: list[Block] = [
             table_of(self.by_item(), f"Item fit under {self.fit.name}", formats, note, most_rows)
         ]
-        absent = self.table[(self.table["note"] != "") & ~self.table["note"].str.startswith("not fitted")]
-        blocks += [
-            f"{name} is absent for {counted(len(rows), 'item')} ({reason})."
-            for (name, reason), rows in absent.groupby(["statistic", "note"], sort=False)
-        ]
+        blocks += self.absences()
         if self.test["value"].notna().any():
             textbook = "p_chi2 is the textbook p-value, which is often far too small. Trust p."
             blocks.append(table_of(self.test.dropna(subset="value"), "The whole test", formats, textbook))

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from irtfit.arrays import Floats, Ints
+from irtfit.data.codebook import Codebook
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.responses import Responses, as_responses
+from irtfit.data.tokens import Value
 from irtfit.display import Block, Displayed, table_of
 
 
@@ -38,17 +40,14 @@ def classical(data: Any) -> Classical:
         means = matrix.counts @ points / n
         centred = np.nan_to_num(points - means[:, None])
         deviations = np.sqrt((matrix.counts * centred**2).sum(axis=1) / (n - 1))
-        # Centring each item first lets persons with different items be compared.
-        own = centred.ravel()[matrix.answers]
-        sums, others = matrix.sum_by_person(own), np.repeat(matrix.lengths - 1, matrix.lengths)
-        rest = (np.repeat(sums, matrix.lengths) - own) / np.maximum(others, 1)
-        moments = _RestMoments(matrix, rest)
-        correlations = moments.correlation_with(centred)
+        correlations = _RestMoments(matrix, _rest_scores(responses)).correlation_with(centred)
 
-        covariance = (sums @ sums - own @ own) / others.sum()
-        length = len(own) / np.count_nonzero(matrix.lengths)
+        own = centred.ravel()[matrix.answers]
+        sums = matrix.sum_by_person(own)
+        covariance = (sums @ sums - own @ own) / (matrix.lengths @ (matrix.lengths - 1))
+        length = len(own) / np.float64(np.count_nonzero(matrix.lengths))
         alpha = float(length * covariance / (own @ own / len(own) + (length - 1) * covariance))
-        distractors = _distractors(responses, rest)
+        distractors = _distractors(responses)
     columns = {"n": n, "mean": means, "sd": deviations, "rest_correlation": correlations}
     return Classical(pd.DataFrame(columns, responses.items), alpha, distractors)
 
@@ -73,15 +72,39 @@ class _RestMoments:
         )
 
 
-def _distractors(responses: Responses, rest: Floats) -> pd.DataFrame | None:
-    choices, matrix, codebook = responses.choices, responses.matrix, responses.codebook
+def _rest_scores(responses: Responses) -> Floats:
+    """For each response, the person's mean on their other items. Centring the items evens out booklets."""
+    matrix, points = responses.matrix, responses.codebook.points
+    means = matrix.counts @ points / np.maximum(matrix.counts.sum(axis=1), 1)
+    own = (points - means[:, None]).ravel()[matrix.answers]
+    sums, others = (
+        np.repeat(values, matrix.lengths) for values in (matrix.sum_by_person(own), matrix.lengths - 1)
+    )
+    return (sums - own) / np.maximum(others, 1)
+
+
+def rest_of_choices(responses: Responses) -> Floats:
+    """The rest score that goes with each chosen option."""
+    assert responses.choices is not None
+    scored, chosen = (
+        matrix.person_of_response().astype(np.int64) * matrix.n_items + matrix.item_of_response()
+        for matrix in (responses.matrix, responses.choices)
+    )
+    return _rest_scores(responses)[np.searchsorted(scored, chosen)]
+
+
+def option_labels(codebook: Codebook) -> list[Value]:
+    return [
+        option.upper() if isinstance(option, str) and len(option) == 1 else option
+        for option in codebook.options
+    ]
+
+
+def _distractors(responses: Responses) -> pd.DataFrame | None:
+    choices, codebook = responses.choices, responses.codebook
     if choices is None:
         return None
-
-    def positions(of: ResponseMatrix) -> Ints:
-        return of.person_of_response().astype(np.int64) * of.n_items + of.item_of_response()
-
-    moments = _RestMoments(choices, rest[np.searchsorted(positions(matrix), positions(choices))])
+    moments = _RestMoments(choices, rest_of_choices(responses))
     correlations = np.column_stack(
         [moments.correlation_with(option[None]) for option in np.eye(choices.n_levels)]
     )
@@ -89,10 +112,7 @@ def _distractors(responses: Responses, rest: Floats) -> pd.DataFrame | None:
     is_key = np.array([[option in key for option in codebook.options] for key in keys])
     shown = (choices.counts > 0) | is_key
     items, options = np.nonzero(shown)
-    labels = [
-        option.upper() if isinstance(option, str) and len(option) == 1 else option
-        for option in codebook.options
-    ]
+    labels = option_labels(codebook)
     index = pd.MultiIndex.from_arrays(
         [responses.items[items], pd.Index(labels)[options]], names=["item", "option"]
     )

@@ -16,7 +16,7 @@ from irtfit.diagnostics.pairs import PairMoments, pair_moments
 from irtfit.display import Block, Displayed, decimals, p_value, table_of
 from irtfit.engine.grid import Grid
 from irtfit.engine.search import Search
-from irtfit.errors import counted
+from irtfit.errors import counted, listing
 from irtfit.fitting.fit import Fit
 from irtfit.models.parameters import Parameters
 from irtfit.parallel import using
@@ -62,7 +62,7 @@ class ModelFit(Displayed):
                 f"M2 is {self.m2:,.1f} on {self.df:,.0f} degrees of freedom (p {p_value(self.p)}). "
                 f"RMSEA is {self.rmsea:.3f} (90% interval {low:.3f} to {high:.3f}).",
             )
-        sentences.append(f"The scores' reliability is {', '.join(f'{r:.2f}' for r in self.reliability)}.")
+        sentences.append(f"The scores' reliability is {listing(f'{r:.2f}' for r in self.reliability)}.")
         if self.pairs.empty:
             sentences += ["No pair of items is locally dependent."] * ("Q3" not in self.absent)
         text = f"Overall fit of {self.model}: {' '.join(sentences)}"

@@ -85,7 +85,7 @@ class Evidence:
     def counts(self, name: str) -> tuple[Floats, Floats]:
         """Items x groups x categories: the observed and expected counts behind a chi-square."""
         if name == "s_x2":
-            chances = np.ascontiguousarray(self._at_nodes[0])
+            chances = np.ascontiguousarray(self.at_nodes[0])
             found = self.recipe.sum_scores.tables(self.answers, chances, self.search.grid.weights)
             return found.observed, found.expected
         tables = self.group_tables(name)
@@ -120,7 +120,7 @@ class Evidence:
         return (gaps * solved[..., 0]).sum(axis=(1, 2))
 
     @cached_property
-    def _at_nodes(self) -> tuple[Floats, Floats]:
+    def at_nodes(self) -> tuple[Floats, Floats]:
         """Cells x nodes: the probabilities and the posterior expected counts."""
         search = self.search
         patterns, layout = search.sample.patterns, search.unknowns.layout
@@ -130,7 +130,7 @@ class Evidence:
     @cached_property
     def _deviations(self) -> dict[str, Floats]:
         design, weights = self.recipe.design, self.search.grid.weights
-        chances, counts = map(design.by_item, self._at_nodes)
+        chances, counts = map(design.by_item, self.at_nodes)
         persons = counts.sum(axis=1, keepdims=True)
         gaps = (counts - persons * chances) / (persons + 1e-30)
         categories = design.layout.categories

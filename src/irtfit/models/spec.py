@@ -75,6 +75,17 @@ class Spec:
     def family_names(self) -> set[str]:
         return {self.family} if isinstance(self.family, str) else set(self.family.values())
 
+    @property
+    def description(self) -> str:
+        """What the model assumes, for a reader who does not know its name."""
+        traits = "one ability" if self.n_factors == 1 else f"{self.n_factors} abilities"
+        families = " or ".join(
+            "differ only in difficulty" if name in UNIT_SLOPE else FAMILIES[name].description
+            for name in sorted(self.family_names)
+        )
+        steadied = ", with estimates steadied by priors" * bool(self.priors)
+        return f"measures {traits} with items that {families}{steadied}"
+
     def to_dict(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 

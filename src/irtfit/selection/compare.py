@@ -119,6 +119,7 @@ def _table(
     columns: dict[str, Any] = {
         name: [getattr(fit, name) for fit in fits.values()] for name in ("n_params", "loglik", "aic", "bic")
     }
+    columns["factors"] = [fit.model.n_factors for fit in fits.values()]
     tests = criteria.ratio_tests(fits)
     columns["lrt_p"] = [tests[name].p if name in tests else np.nan for name in fits]
     columns["lrt_against"] = [tests[name].against if name in tests else "" for name in fits]

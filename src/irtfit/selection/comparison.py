@@ -1,6 +1,6 @@
 """The result of `compare`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,12 @@ from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.responses import Responses
 from irtfit.display import Block, Displayed, Table, decimals, p_value, table_of
 from irtfit.errors import InputError, counted, listing
+from irtfit.files import PathLike
 from irtfit.fitting.fit import Fit
+from irtfit.models.rotation import loadings_of
+from irtfit.parallel import Progress, map_tasks, using
 from irtfit.selection import criteria, verdict
+from irtfit.selection.cross_validation import Split, calibration_bins
 
 POINTWISE = ("cvll_mp", "cvll_mr", "cvll_mr_integrated")
 
@@ -35,6 +39,7 @@ class Comparison(Displayed):
     _sums: dict[str, Floats]
     _matrix: ResponseMatrix
     _assigned: dict[str, Ints]
+    _calibrations: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @cached_property
     def rankings(self) -> dict[str, verdict.Ranking]:
@@ -71,7 +76,7 @@ class Comparison(Displayed):
         """The model that each criterion picks, where it applies."""
         signs = dict.fromkeys((*POINTWISE, "cvacc_mr"), 1) | {"aic": -1, "bic": -1}
         scored = {name: (sign * self.table[name]).dropna() for name, sign in signs.items()}
-        choices = {name: str(values.idxmax()) for name, values in scored.items() if len(values)}
+        choices = {name: str(values.idxmax()) for name, values in scored.items() if len(values) > 1}
         by_tests = criteria.ratio_test_choice(self.fits, criteria.ratio_tests(self.fits))
         return choices | ({"lrt": by_tests} if by_tests else {})
 
@@ -100,6 +105,58 @@ class Comparison(Displayed):
     def response_folds(self) -> pd.DataFrame:
         """Persons x items: each response's fold, from 0, and NaN where there is no response."""
         return self.data.frame_of(self._matrix.spread(self._assigned["responses"].astype(float), np.nan))
+
+    def calibration(self, model: str) -> pd.DataFrame:
+        """Held-out responses in bins of predicted chance: `n`, and the `predicted` and `observed` shares."""
+        if model not in self.fits:
+            raise InputError(f"There is no model '{model}' here. The models are {listing(self.fits, 12)}.")
+        if model not in self._calibrations:
+            fit = self.fits[model]
+            splits = [Split("responses", self._assigned["responses"], fold) for fold in range(self.n_folds)]
+            with using(fit.jobs):
+                parts = map_tasks(
+                    lambda split: calibration_bins(self._matrix, self.data.codebook, fit.spec, split, 20),
+                    splits,
+                )
+            totals = np.sum(parts, axis=0)
+            n, predicted, observed = totals[:, totals[0] >= 10]
+            self._calibrations[model] = pd.DataFrame(
+                {"n": n, "predicted": predicted / n, "observed": observed / n}
+            )
+        return self._calibrations[model]
+
+    @cached_property
+    def standings(self) -> pd.DataFrame:
+        """Persons x models: standardised EAP scores; with several factors, along the strongest direction."""
+        columns: dict[str, Floats] = {}
+        for name, fit in self.fits.items():
+            slopes = loadings_of(fit.model.calibration.parameters.slopes)
+            direction = np.linalg.eigh(slopes.T @ slopes)[1][:, -1]
+            scores = fit.scores().filter(like="theta").to_numpy() @ (
+                direction * np.sign(direction.sum() or 1)
+            )
+            columns[name] = (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1)
+        return pd.DataFrame(columns, self.data.persons)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        name_persons: bool = False,
+        command: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Check the recommended model's items, and write one self-contained HTML page.
+
+        Args:
+            path: Where to write it.
+            name_persons: List the persons with their scores and ranks. By default the page names nobody.
+            command: What to show as the command behind the results.
+            progress: Called with the number of bootstrap replicates done and the number in all.
+        """
+        from irtfit.report.comparison import write_report
+
+        write_report(self, path, command, name_persons, progress)
 
     def blocks(self) -> list[Block]:
         return [*self.tables(), *self.remarks(), self.verdict]
@@ -143,20 +200,22 @@ class Comparison(Displayed):
 
     def remarks(self) -> list[str]:
         """What was left out, and what the tables leave empty."""
-        remarks = [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
+        reasons = [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
+        remarks = [" ".join(reasons)] if reasons else []
         if any(fit.weighted for fit in self.fits.values()):
             remarks.append("AIC, BIC and the LRT do not hold with sampling weights, so they are left out.")
         elif any(fit.priors for fit in self.fits.values()):
             remarks.append("AIC, BIC and the LRT do not hold for models with priors, so they are left empty.")
-        remarks += [
+        priors = [
             f"Priors of {name}: " + "; ".join(f"{kind} ~ {prior}" for kind, prior in fit.priors.items()) + "."
             for name, fit in self.fits.items()
             if fit.priors
         ]
+        remarks += [" ".join(priors)] if priors else []
         if any((unseen := self.unseen).values()):
             remarks.append(
                 f"{counted(unseen['persons'], 'held-out response')} of new persons, and "
                 f"{unseen['responses']:,} missing ones, were of a kind that the training set lacked. "
                 "Every model gives them the same chance."
             )
-        return [" ".join(remarks)] if remarks else []
+        return remarks

@@ -3,7 +3,7 @@
 A fold's fit sees its training responses and nothing else, not even through its starting values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,6 +53,30 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
     else:
         scores = _score_responses(calibration, training, held_out)
     return FoldResult(scores, result.convergence.converged, int(calibration.count_unseen(held_out).sum()))
+
+
+def calibration_bins(
+    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Split, bins: int
+) -> Floats:
+    """For held-out responses, binned by a category's predicted chance: the weight, chances and occurrences."""
+    training, held_out = split.sets(matrix)
+    try:
+        calibration = calibrate(training, codebook, spec)[0]
+    except InputError:  # The comparison already shows this fold as failed.
+        return np.zeros((3, bins))
+    held_out, totals = calibration.modelled(held_out), np.zeros((3, bins))
+    lowest = held_out.answers - held_out.answers % matrix.n_levels
+    for level in range(matrix.n_levels == 2, matrix.n_levels):
+        asked = replace(held_out, answers=lowest + level)
+        has_cell = calibration.cell_of_answer[asked.answers] >= 0
+        chances = calibration.posterior(training).means(asked=asked.responses(has_cell)).chosen
+        weights = np.repeat(
+            np.ones(matrix.n_persons) if matrix.weights is None else matrix.weights, asked.lengths
+        )
+        occurred = (asked.answers == held_out.answers)[has_cell]
+        which = np.minimum((chances * bins).astype(int), bins - 1)
+        totals += [np.bincount(which, weights[has_cell] * values, bins) for values in (1, chances, occurred)]
+    return totals
 
 
 def _score_responses(

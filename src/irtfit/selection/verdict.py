@@ -28,6 +28,11 @@ class Ranking:
         return [self.best, *self.ties]
 
 
+def simplest(table: pd.DataFrame) -> str:
+    """The fewest factors, then the fewest parameters, then the first."""
+    return str(table.sort_values(["factors", "n_params"], kind="stable").index[0])
+
+
 def rank(table: pd.DataFrame, task: str) -> Ranking | None:
     """`None` where no model got through all the task's folds."""
     criterion = CRITERIA[task]
@@ -37,7 +42,7 @@ def rank(table: pd.DataFrame, task: str) -> Ranking | None:
     # The allowance keeps two spellings of one model, whose difference and error are both noise, tied.
     is_close = -scored[f"{criterion}_diff"] < TIE_IN_STANDARD_ERRORS * scored[f"{criterion}_se"] + 0.01
     leaders = scored[is_close]
-    return Ranking(str(leaders.index[0]), leaders.index[1:].tolist(), str(leaders["n_params"].idxmin()))
+    return Ranking(str(leaders.index[0]), leaders.index[1:].tolist(), simplest(leaders))
 
 
 def recommend(table: pd.DataFrame, rankings: dict[str, Ranking]) -> dict[str, str]:
@@ -45,7 +50,7 @@ def recommend(table: pd.DataFrame, rankings: dict[str, Ranking]) -> dict[str, st
     leaders = [ranking.leaders for ranking in rankings.values()]
     both = [name for name in leaders[0] if all(name in others for others in leaders)] if leaders else []
     if both:
-        return dict.fromkeys(rankings, str(table.loc[both, "n_params"].idxmin()))
+        return dict.fromkeys(rankings, simplest(table.loc[both]))
     return {task: ranking.simplest for task, ranking in rankings.items()}
 
 

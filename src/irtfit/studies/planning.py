@@ -14,6 +14,7 @@ from irtfit.data.limits import require_within
 from irtfit.data.options import as_list
 from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import InputError, require_whole, warn
+from irtfit.files import PathLike
 from irtfit.fitting.calibration import unknowns_for
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
@@ -74,6 +75,12 @@ class Plan(Displayed):
                 finding = f"overtakes {row.simpler} at about {float(f'{row.persons:.2g}'):,.0f} persons"
             sentences.append(f"For {TASK_WORDS[row.task]}, {row.model} {finding}.")
         return " ".join(sentences)
+
+    def report(self, path: PathLike) -> None:
+        """Write the tables and the figures as one self-contained HTML page."""
+        from irtfit.report.studies import write_plan_report
+
+        write_plan_report(self, path)
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []

@@ -9,6 +9,7 @@ import pandas as pd
 
 from irtfit.display import Block, Displayed, Format, Table, decimals, table_of
 from irtfit.errors import counted
+from irtfit.files import PathLike
 from irtfit.studies.design import Design
 from irtfit.studies.replication import P_VALUES, misfit_column
 
@@ -118,6 +119,12 @@ class Study(Displayed):
     def summaries(self) -> dict[str, pd.DataFrame]:
         tables = {"wins": self.wins, "means": self.means, "misfit": self.misfit, "health": self.health}
         return {name: table for name, table in tables.items() if table is not None and len(table)}
+
+    def report(self, path: PathLike) -> None:
+        """Write the tables and the figures as one self-contained HTML page."""
+        from irtfit.report.studies import write_study_report
+
+        write_study_report(self, path)
 
     def blocks(self) -> list[Block]:
         done = self.winners.groupby("condition").size()

@@ -19,6 +19,7 @@ class Family(ABC):
     """
 
     name: str
+    description = "differ in difficulty and in how well they tell persons apart"
     polytomous = False
     extras: dict[str, tuple[float, float]] = {}  # noqa: RUF012
     """Parameters beyond the intercepts, with their lower and upper bounds."""

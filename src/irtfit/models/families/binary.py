@@ -28,6 +28,9 @@ class Guessing(Logistic):
     """P(correct) = guessing + (1 - guessing) logistic(eta + intercept)."""
 
     name = "3pl"
+    description = (
+        "differ in difficulty, in how well they tell persons apart, and in how easily they are guessed"
+    )
     extras = {"guessing": (0.0, 0.999)}  # noqa: RUF012
 
     def probabilities(self, eta: Floats, shape: Floats) -> Floats:

@@ -1,0 +1,89 @@
+"""Plots of the whole test under one model."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from irtfit.diagnostics.model_fit import DEPENDENT_Q3, ModelFit
+from irtfit.errors import InputError
+from irtfit.fitting.fit import Fit
+from irtfit.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, legend, plain, styled
+
+_REACH = 4.0
+"""In standard deviations of the trait."""
+
+
+def information(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Test information along each factor, for the items that an average person answered."""
+    calibration = fit.model.calibration
+    parameters, layout = calibration.parameters, calibration.parameters.layout
+    exposure = calibration.counts.sum(axis=1)[calibration.is_fitted] / fit.n_persons
+    ax = styled(ax, "Test information", "Ability", "Information (1 / squared error)")
+    for factor, name in enumerate(fit.factor_names):
+        theta = np.tile(parameters.mean[:, None], 81)
+        theta[factor] += np.linspace(-_REACH, _REACH, 81) * parameters.covariance[factor, factor] ** 0.5
+        eta = layout.eta(parameters.table, theta)
+        chances = layout.probabilities(parameters.table, eta)
+        by_cell = chances * layout.eta_scores(parameters.table, eta, chances) ** 2
+        weights = (exposure * parameters.slopes[:, factor] ** 2)[layout.item_of_cell]
+        ax.plot(
+            theta[factor],
+            weights @ by_cell,
+            ("-", "--", ":")[factor],
+            color=COLOURS[factor],
+            label=plain(name),
+        )
+    ax.set_ylim(bottom=0)
+    if layout.factors > 1:
+        legend(ax)
+    return ax
+
+
+def person_item_map(fit: Fit, factor: int = 1, ax: Axes | None = None) -> Axes:
+    """The persons' abilities above, and below them the difficulties of the items that mainly measure it."""
+    parameters, at = fit.model.calibration.parameters, factor - 1
+    if not 0 <= at < fit.model.n_factors:
+        raise InputError(f"factor must be from 1 to {fit.model.n_factors}, not {factor}.")
+    theta = fit.scores().iloc[:, at].dropna().to_numpy()
+    slopes = parameters.slopes
+    is_own = (np.abs(slopes).argmax(axis=1) == at) & (slopes[:, at] != 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        steps = (-parameters.table / slopes[:, at, None])[parameters.layout.is_intercept & is_own[:, None]]
+    edges = parameters.mean[at] + np.linspace(-_REACH, _REACH, 25) * parameters.covariance[at, at] ** 0.5
+    title = "Persons and items" + f" on {fit.factor_names[at]}" * (fit.model.n_factors > 1)
+    ax = styled(ax, title, "Ability and difficulty (the end bars hold all beyond)", "Share")
+    what = "Items" if parameters.layout.categories.max() == 2 else "Item steps"
+    for values, sign, colour, label in ((theta, 1, BLUE, "Persons"), (steps, -1, COLOURS[1], what)):
+        shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / max(len(values), 1)
+        ax.bar(
+            edges[:-1],
+            sign * shares,
+            0.9 * np.diff(edges),
+            align="edge",
+            color=colour,
+            label=f"{label} ({len(values):,})",
+        )
+    ax.axhline(0, color=INK, linewidth=0.8)
+    ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):.0%}")
+    ax.set_ylim(top=1.35 * ax.get_ylim()[1])
+    legend(ax, loc="upper left", ncols=2)
+    return ax
+
+
+def local_dependence(overall: ModelFit, ax: Axes | None = None) -> Axes:
+    """The spread of adjusted Q3 over all pairs of items, with the level at which a pair is dependent."""
+    values = overall.q3.to_numpy(dtype=float)[np.triu_indices(len(overall.q3), 1)]
+    values = values[np.isfinite(values)]
+    ax = styled(ax, "Residual correlations", "Adjusted Q3", "Pairs of items")
+    reach = max(np.abs(values).max(initial=0), 1.5 * DEPENDENT_Q3)
+    counts, edges = np.histogram(values, 40, (-reach, reach))
+    ax.bar(
+        edges[:-1],
+        counts,
+        np.diff(edges),
+        align="edge",
+        color=np.where(edges[1:] > DEPENDENT_Q3, ORANGE, GREY),
+    )
+    ax.axvline(DEPENDENT_Q3, color=ORANGE, linestyle="--", linewidth=1)
+    dependent = overall.pairs["q3"].to_numpy(dtype=float)[:200]
+    ax.plot(dependent, 0 * dependent, "v", color=ORANGE, clip_on=False, transform=ax.get_xaxis_transform())
+    return ax

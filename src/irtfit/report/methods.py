@@ -1,0 +1,58 @@
+"""The methods paragraph, to paste into a paper."""
+
+from irtfit import __version__
+from irtfit.diagnostics.check import ItemCheck
+from irtfit.errors import counted, listing
+from irtfit.report.page import Part, Section, text
+from irtfit.selection.comparison import Comparison
+
+PREDICTIVE_FIT = (
+    "Stenhaug, B. A., & Domingue, B. W. (2022). Predictive fit metrics for item response models. "
+    "Applied Psychological Measurement, 46(2), 136-155."
+)
+GOODNESS_OF_FIT = (
+    "McKinley, R. L., & Mills, C. N. (1985). A comparison of several goodness-of-fit statistics. "
+    "Applied Psychological Measurement, 9(1), 49-57."
+)
+_REFERENCES = (
+    "Benjamini, Y., & Hochberg, Y. (1995). Controlling the false discovery rate: A practical and powerful "
+    "approach to multiple testing. Journal of the Royal Statistical Society B, 57(1), 289-300.",
+    GOODNESS_OF_FIT,
+    "Orlando, M., & Thissen, D. (2000). Likelihood-based item-fit indices for dichotomous item response "
+    "theory models. Applied Psychological Measurement, 24(1), 50-64.",
+    PREDICTIVE_FIT,
+)
+_STATISTIC_WORDS = {
+    "g2": "the likelihood-ratio G² (McKinley & Mills, 1985)",
+    "s_x2": "S-X² (Orlando & Thissen, 2000)",
+    "rmsd": "the root mean square deviation",
+}
+
+
+def methods_section(result: Comparison, check: ItemCheck, command: str | None) -> Section:
+    audit = result.data.audit
+    sentences = [
+        f"We fitted {counted(len(result.fits), 'item response model')} ({listing(result.fits, 20)}) to "
+        f"the responses of {counted(check.fit.n_persons, 'person')} to {counted(audit.items, 'item')} by "
+        f"marginal maximum likelihood{', with sampling weights,' * check.fit.weighted} in irtfit "
+        f"{__version__}."
+    ]
+    if regularised := [name for name, fit in result.fits.items() if fit.priors]:
+        sentences.append(f"The item parameters of {listing(regularised, 20)} were regularised by priors.")
+    sentences.append(
+        f"We compared the models by {result.n_folds}-fold cross-validated log-likelihood (seed "
+        f"{result.seed}) for new persons and for missing responses (Stenhaug & Domingue, 2022), "
+        "integrating the latter over each person's posterior. Models within two paired standard errors "
+        f"of the best were counted as tied, and we chose the simplest of the leaders, {check.fit.name}."
+    )
+    if tested := check.table.dropna(subset="p")["statistic"].unique().tolist():
+        sentences.append(
+            f"We assessed its items with {listing(_STATISTIC_WORDS[name] for name in tested)}. The "
+            f"p-values came from {check.replicates} parametric bootstrap replicates, each refitted, and "
+            "items were flagged at a false discovery rate of 5% for each statistic (Benjamini & "
+            "Hochberg, 1995)."
+        )
+    call = f"irtfit.compare(data, models={list(result.fits)}, folds={result.n_folds}, seed={result.seed}).report(path)"
+    return Section(
+        "Methods", [text(" ".join(sentences)), Part("code", command or call), text(*_REFERENCES, kind="note")]
+    )
