@@ -15,7 +15,7 @@ from irtfit.engine.workspace import borrow
 from irtfit.models.layout import Group, Layout
 from irtfit.parallel import map_tasks
 
-_PERSONS_PER_ROW = 16
+_PERSONS_PER_ROW = 48
 _MOST_ROWS_PER_BLOCK = 160
 _WORK_WORTH_A_THREAD = 1_500_000
 _ENTRIES_PER_SLAB = 100_000

@@ -18,10 +18,10 @@ def differences(result: Comparison, task: str = "persons", ax: Axes | None = Non
     ax.axvline(0, color=GREY, linewidth=0.8)
     for row, (name, entry) in enumerate(result.table.iterrows()):
         colour = BLUE if name in leaders else GREY
+        gap, margin = entry[f"{criterion}_diff"], TIE_IN_STANDARD_ERRORS * entry[f"{criterion}_se"]
         ax.errorbar(
-            entry[f"{criterion}_diff"], row, xerr=TIE_IN_STANDARD_ERRORS * entry[f"{criterion}_se"], marker="o",
-            color=colour, markerfacecolor=colour if name in leaders else "white",
-        )  # fmt: skip
+            gap, row, xerr=margin, marker="o", color=colour, mfc=colour if name in leaders else "white"
+        )
     ax.set_yticks(range(len(result.table)), [plain(name, 24) for name in result.table.index])
     ax.set_ylim(len(result.table) - 0.5, -0.5)
     ax.xaxis.set_major_locator(MaxNLocator(5))

@@ -38,7 +38,7 @@ def study_wins(study: Study, criterion: str, ax: Axes | None = None) -> Axes:
     ]
     ax = styled(ax, _title_of(criterion), "Share of replications won", ", ".join(study.factors))
     for at, model in enumerate(study.models):
-        look = {
+        look: dict[str, Any] = {
             "color": COLOURS[at % len(COLOURS)],
             "hatch": _HATCHES[at % len(_HATCHES)],
             "edgecolor": "white",
@@ -83,7 +83,7 @@ def study_winners(
 def misfit_shares(
     study: Study, statistic: str, condition: Mapping[str, Any] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The share of items that one statistic rejects under each model, averaged over the matching conditions."""
+    """The share of items that one statistic rejects under each model, over the matching conditions."""
     if study.misfit is None or study.design.item_fit is None:
         raise InputError("This study has no [item_fit] table.")
     level = study.design.item_fit.levels[0]

@@ -59,7 +59,10 @@ def draw_report(
         _assumptions(found), _health(found), methods_section(result, found.check, command),
     ]  # fmt: skip
     name = "these responses" if result.data.path is None else result.data.path.name
-    subtitle = f"{counted(audit.persons, 'person')}, {counted(audit.items, 'item')}, {counted(len(result.fits), 'model')} compared"
+    subtitle = (
+        f"{counted(audit.persons, 'person')}, {counted(audit.items, 'item')}, "
+        f"{counted(len(result.fits), 'model')} compared"
+    )
     write_page(path, f"Item response models for {name}", subtitle, sections)
 
 
@@ -150,7 +153,10 @@ def _consequences(found: Findings, name_persons: bool) -> Section:
     formats = dict.fromkeys(("typical rank shift", "largest rank shift"), decimals(1)) | {
         "top tenth kept": "{:.0%}".format
     }
-    note = "Shifts are in percentile points. A model with several factors is scored along its strongest direction."
+    note = (
+        "Shifts are in percentile points. A model with several factors is scored along its strongest "
+        "direction."
+    )
     parts = [
         text(
             f"Using {rivals[0]} in place of {chosen} moves a typical person by "
@@ -219,7 +225,10 @@ def _items(check: ItemCheck) -> Section:
         if len(plotted) == model.calibration.is_fitted.sum()
         else f"The {len(plotted)} items that most need a look are plotted. "
     )
-    reading = f"{which}The line is the fitted curve. The points are what was observed in groups of ability, with 95% intervals."
+    reading = (
+        f"{which}The line is the fitted curve. The points are what was observed in groups of ability, "
+        "with 95% intervals."
+    )
     return Section(
         "The items",
         [

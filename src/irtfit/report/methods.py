@@ -52,7 +52,10 @@ def methods_section(result: Comparison, check: ItemCheck, command: str | None) -
             "items were flagged at a false discovery rate of 5% for each statistic (Benjamini & "
             "Hochberg, 1995)."
         )
-    call = f"irtfit.compare(data, models={list(result.fits)}, folds={result.n_folds}, seed={result.seed}).report(path)"
+    call = (
+        f"irtfit.compare(data, models={list(result.fits)}, folds={result.n_folds}, "
+        f"seed={result.seed}).report(path)"
+    )
     return Section(
         "Methods", [text(" ".join(sentences)), Part("code", command or call), text(*_REFERENCES, kind="note")]
     )

@@ -16,7 +16,7 @@ from irtfit.display import Block, as_html
 from irtfit.files import PathLike, writing
 
 # Text stays text, so the browser's fonts show any script. The salt makes the page the same each time.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "irtfit", "text.usetex": False, "text.parse_math": True}
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "irtfit", "text.usetex": False, "text.parse_math": True}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 

@@ -60,7 +60,10 @@ def write_study_report(study: Study, path: PathLike) -> None:
 def write_plan_report(plan: Plan, path: PathLike) -> None:
     *tables, _ = plan.blocks()
     pictures = Part("pictures", [picture(plots.plan_chances, plan, task) for task in TASK_WORDS])
-    caution = "These chances hold if the assumed model is true. Samples were drawn from it, and each candidate was fitted to each."
+    caution = (
+        "These chances hold if the assumed model is true. Samples were drawn from it, and each candidate "
+        "was fitted to each."
+    )
     sections = [
         Section(
             "Verdict",

@@ -58,7 +58,7 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
 def calibration_bins(
     matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Split, bins: int
 ) -> Floats:
-    """For held-out responses, binned by a category's predicted chance: the weight, chances and occurrences."""
+    """Held-out categories in bins of predicted chance: their weight, chances and occurrences."""
     training, held_out = split.sets(matrix)
     try:
         calibration = calibrate(training, codebook, spec)[0]
