@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 import time
 import warnings
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,3 +86,33 @@ def theta_irt(responses, model):
 
 def all_peers(responses, model):
     return [t for peer in (r_packages, pypi_mirt, theta_irt) for t in peer(responses, model)]
+
+
+def python_features(responses):
+    """For each feature of a 2PL, the seconds and the name of each Python peer that has it."""
+    import mirt
+    import theta
+
+    codes, floats = responses.astype(int), responses.astype(float)
+    options = {"model": "2PL", "accelerate": "squarem"}
+    bare, fit = best_time(partial(mirt.fit_mirt, codes, compute_standard_errors=False, **options), 0.3)
+    other = theta.fit(floats, "2PL")
+    runs = {
+        "PyPI mirt": {
+            name: partial(mirt.fscores, fit, codes, name.upper()) for name in ("eap", "map", "wle", "ml")
+        }
+        | {
+            "standard errors": partial(mirt.fit_mirt, codes, **options),
+            "s_x2": partial(mirt.itemfit, fit, codes, ["S_X2"]),
+            "m2": partial(mirt.compute_fit_indices, fit, codes),
+        },
+        "theta-irt": {name: partial(other.score, floats, name.upper()) for name in ("eap", "map", "ml")},
+    }
+    if len(responses) <= 10_000:  # Beyond that it takes many times as long as PyPI mirt.
+        runs["theta-irt"]["standard errors"] = partial(other.standard_errors, floats)
+    found = defaultdict(list)
+    for program, features in runs.items():
+        for name, run in features.items():
+            includes_fit = (program, name) == ("PyPI mirt", "standard errors")
+            found[name].append((best_time(run, 0.3)[0] - includes_fit * bare, program))
+    return found

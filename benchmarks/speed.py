@@ -6,15 +6,21 @@ Usage: python benchmarks/speed.py [SECTION ...]
 import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import geometric_mean
 
+import costs
+import numpy as np
 import peers
 import workloads
 from peers import Timing, best_time
 
 import irtfit
+from irtfit.fitting.uncertainty import standard_errors
+from irtfit.parallel import using
+from irtfit.studies.design import load_design
+from irtfit.studies.truth import Truth
 
 SAME_MAXIMUM = 0.5
 
@@ -36,7 +42,6 @@ def fits_beside_peers(fits):
         ratios.append(fastest.seconds / seconds)
         print(f"  {ratios[-1]:.1f} times as fast as {fastest.program}", flush=True)
     print(f"\nGeometric mean {geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
-    return ratios
 
 
 def binary():
@@ -45,6 +50,10 @@ def binary():
 
 def polytomous():
     fits_beside_peers(workloads.POLYTOMOUS_FITS)
+
+
+def further():
+    fits_beside_peers(workloads.FURTHER_FITS)
 
 
 def seven_models():
@@ -60,52 +69,52 @@ def seven_models():
     print(f"irtfit's 119 fits {seconds:.1f} s, R mirt's 7 fits {total:.0f} s: 1/{total / seconds:.1f}")
 
 
-def in_new_process(function, *arguments):
-    """The function's result, and the process's peak memory in GB."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, *arguments).result()
+def item_fit():
+    responses = workloads.binary(2000, 20, seed=8)
+    fit = irtfit.fit(responses)
+    seconds = best_time(lambda: irtfit.item_fit(fit))[0]
+    ((theirs,),) = peers.run_r("item_fit.R", responses, 200)
+    print(f"irtfit {seconds:.2f} s, R mirt's X2* {theirs:.1f} s: {theirs / seconds:.0f} times as fast")
 
 
-def _with_peak(function, *arguments):
-    warnings.simplefilter("ignore", irtfit.FitWarning)
-    result = function(*arguments)
-    with open("/proc/self/status") as status:  # noqa: PTH123
-        return result, next(int(line.split()[1]) for line in status if "VmHWM" in line) / 1e6
+def study():
+    """Study 1's six conditions. R mirt fits the three models to four samples of each, in two processes."""
+    start = time.perf_counter()
+    done = len(irtfit.run_study("predictive-1", 200).winners)
+    ours = (time.perf_counter() - start) / done
+    design = load_design("predictive-1")
+    truths = [Truth(design.data, condition, np.random.SeedSequence(0)) for condition in design.conditions]
+    samples = [truth.model.simulate(truth.persons, seed).responses for truth in truths for seed in range(4)]
+    with ThreadPoolExecutor(2) as pool:
+        runs = pool.map(lambda sample: peers.run_r("peers.R", sample, "mirt", "rasch,2pl,3pl", 1), samples)
+    theirs = sum(took for run in runs for took, _ in run) / len(samples) / 2
+    print(
+        f"A replication: irtfit {ours * 1e3:.1f} ms, R mirt's fits {theirs * 1e3:.0f} ms: "
+        f"1/{theirs / ours:.0f}"
+    )
 
 
-def _time_tall(persons):
-    responses = workloads.binary(persons, 100, seed=7).astype(float)
-    return best_time(lambda: irtfit.fit(responses, "2pl") and None)[0]
+def features():
+    """Beside the Python peers, which are faster here than the R packages."""
+    for persons, items in ((1_000, 20), (10_000, 40), (100_000, 40)):
+        responses = workloads.binary(persons, items, seed=9)
+        fit, theirs = irtfit.fit(responses), peers.python_features(responses)
+        ours = {name: partial(fit.scores, responses, name) for name in ("eap", "map", "wle", "ml")}
+        ours |= {
+            "standard errors": partial(standard_errors, fit.estimate),
+            "s_x2": partial(irtfit.item_fit, fit, "s_x2", replicates=0),
+            "m2": partial(irtfit.model_fit, fit),
+        }
+        for name, run in ours.items():
+            with using(-1):
+                seconds = best_time(run, 0.3)[0]
+            took, program = min(theirs[name])
+            times = f"{seconds * 1e3:.1f} ms, {program} {took * 1e3:.1f} ms"
+            print(f"{persons:,} x {items}, {name}: {times}: {took / seconds:.1f} times as fast", flush=True)
 
 
-def _time_sparse(persons, items):
-    log = workloads.learning_log(persons, items)
-    return best_time(lambda: irtfit.fit(log, "2pl+prior") and None)[0]
-
-
-def _time_assistments():
-    data = irtfit.read(workloads.PUBLIC_DATA / "assistments09_long.csv.gz", repeats="first")
-    return best_time(lambda: irtfit.fit(data, "2pl+prior").items)[0]
-
-
-def scaling():
-    """Ten times the data, each in a new process. The peak includes the input."""
-    pairs = {
-        "2pl, persons x 100, as floats": (_time_tall, [100_000], [1_000_000]),
-        "2pl+prior, long form, more persons": (_time_sparse, [3_000, 2_000], [30_000, 2_000]),
-        "2pl+prior, long form, more persons and items": (_time_sparse, [3_000, 2_000], [30_000, 20_000]),
-    }
-    for name, (function, small, large) in pairs.items():
-        (short, low), (long, high) = (in_new_process(function, *small), in_new_process(function, *large))
-        print(
-            f"{name}: {small} {short:.3f} s, {low:.2f} GB; {large} {long:.3f} s, {high:.2f} GB; "
-            f"{long / short:.1f} times"
-        )
-    seconds, peak = in_new_process(_time_assistments)
-    print(f"ASSISTments, 2pl+prior with standard errors: {seconds:.1f} s, {peak:.2f} GB")
-
-
-SECTIONS = {section.__name__: section for section in (binary, polytomous, seven_models, scaling)}
+BESIDE_PEERS = (binary, polytomous, further, seven_models, item_fit, study, features)
+SECTIONS = {section.__name__: section for section in (*BESIDE_PEERS, *costs.SECTIONS)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", irtfit.FitWarning)

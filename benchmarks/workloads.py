@@ -10,10 +10,10 @@ PUBLIC_DATA = Path(os.environ.get("IRTFIT_DATA", Path(__file__).parents[2] / "sh
 SEVEN_MODELS = ["rasch", "2pl", "3pl", "2f-2pl", "2f-3pl", "3f-2pl", "3f-3pl"]
 
 
-def binary(persons, items, *, guessing=0.0, factors=1, seed=0):
+def binary(persons, items, *, steepness=1.0, guessing=0.0, factors=1, seed=0):
     """0/1 responses. With several factors, each item measures one, and they correlate at 0.6."""
     rng = np.random.default_rng(seed)
-    slopes = rng.lognormal(0.2, 0.3, items)
+    slopes = steepness * rng.lognormal(0.2, 0.3, items)
     intercepts = rng.normal(0, 1, items)
     floors = guessing * rng.uniform(0.5, 1.5, items)
     covariance = 0.6 + 0.4 * np.eye(factors)
@@ -33,6 +33,10 @@ def graded(persons, items, *, categories=5, seed=0):
     cuts = np.linspace(-2, 2, categories - 1) + rng.normal(0, 0.6, (items, 1))
     latent = np.outer(rng.normal(size=persons), slopes) + rng.logistic(size=(persons, items))
     return (latent[:, :, None] > cuts).sum(axis=2).astype(np.int8)
+
+
+def with_gaps(responses, share, *, seed=0):
+    return np.where(np.random.default_rng(seed).random(responses.shape) < share, np.nan, responses)
 
 
 def learning_log(persons, items, *, each=60, seed=0):
@@ -65,6 +69,15 @@ POLYTOMOUS_FITS = {
     "grm bfi 2,800 x 5": ("grm", lambda: public("bfi.csv", "^N")),
     "gpcm matura 15,702 x 30": ("gpcm", lambda: public("czmatura_mixed.csv")),
     "grm 20,000 x 30": ("grm", lambda: graded(20_000, 30, seed=5)),
+}
+# The engine was never tuned on these.
+FURTHER_FITS = {
+    "rasch 5,000 x 30": ("rasch", lambda: binary(5_000, 30, seed=101)),
+    "2pl wide 400 x 300": ("2pl", lambda: binary(400, 300, seed=102)),
+    "2pl steep 3,000 x 25": ("2pl", lambda: binary(3_000, 25, steepness=3, seed=103)),
+    "2pl sparse 8,000 x 150": ("2pl", lambda: with_gaps(binary(8_000, 150, seed=104), 0.9)),
+    "3pl 3,000 x 25": ("3pl", lambda: binary(3_000, 25, guessing=0.15, seed=105)),
+    "gpcm 4,000 x 12, 9 categories": ("gpcm", lambda: graded(4_000, 12, categories=9, seed=106)),
 }
 
 

@@ -74,7 +74,7 @@ def run_bootstrap(
             parameters = refit.unknowns.parameters(refit.x)
             return find_modes(parameters, design.cell_of_answer, sample.matrix, theta, method)[0]
 
-        evidence = Evidence(recipe, refit, sample.matrix.answers, abilities)
+        evidence = Evidence(recipe, refit, abilities)
         found = {name: evidence.statistic(name) for name in recipe.names}
         lacks_category = np.count_nonzero(sample.matrix.counts, axis=1) < layout.categories
         for values, _ in found.values():

@@ -7,6 +7,7 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints, starts_of
 from irtfit.data.matrix import ResponseMatrix
+from irtfit.engine.lineup import Lineup
 from irtfit.fitting.calibration import Calibration
 from irtfit.models.layout import Layout
 
@@ -22,10 +23,14 @@ class Design:
     def of(cls, calibration: Calibration, matrix: ResponseMatrix) -> "Design":
         layout = calibration.parameters.layout
         matrix = calibration.modelled(matrix)
-        matrix = matrix.persons(matrix.lengths > 0)
+        if not matrix.lengths.all():
+            matrix = matrix.persons(matrix.lengths > 0)
         size = int(layout.categories.max())
         answer_of_cell = (layout.item_of_cell * size + layout.category_of_cell).astype(np.int32)
-        answers = answer_of_cell[calibration.cell_of_answer][matrix.answers]
+        answer_of = answer_of_cell[calibration.cell_of_answer]
+        if np.array_equal(answer_of, np.arange(layout.n_items * size)):
+            return cls(layout, matrix)
+        answers = answer_of[matrix.answers]
         return cls(layout, ResponseMatrix(matrix.starts, answers, layout.n_items, size, matrix.weights))
 
     @cached_property
@@ -48,6 +53,10 @@ class Design:
         """How many persons answered each item."""
         return self.matrix.counts.sum(axis=1)
 
+    @cached_property
+    def lineup(self) -> Lineup:
+        return Lineup(self.layout, self.cell_of_answer, self.answered)
+
     @property
     def is_complete(self) -> bool:
         return len(self.matrix.answers) == self.matrix.n_persons * self.layout.n_items
@@ -55,6 +64,8 @@ class Design:
     @cached_property
     def forms(self) -> tuple[Ints, Ints]:
         """The persons in an order that brings equal sets of items together, and where each set starts."""
+        if self.is_complete:
+            return np.arange(self.matrix.n_persons), np.array([0, self.matrix.n_persons])
         marks = np.random.default_rng(0).integers(2**62, size=self.layout.n_items)
         keys = np.add.reduceat(marks[self.items], self.matrix.starts[:-1])
         return np.argsort(keys, kind="stable"), starts_of(np.unique(keys, return_counts=True)[1])

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints, starts_of
+from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled
+from irtfit.data.matrix import ResponseMatrix
 from irtfit.diagnostics.design import Design
-from irtfit.models.layout import Group
+from irtfit.engine.lineup import Lines, Lineup
 from irtfit.models.parameters import Parameters
 
 TIE = 1e-9
 """Abilities this close are equal, and differ only by rounding."""
-_ENTRIES_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -29,101 +29,62 @@ class GroupTables:
     """Items x 3: sums of squared residuals, of their variances, and of their ratios."""
 
 
-class Lineup:
-    """Each item's respondents in order of ability, padded into rows of one width.
-
-    Families work on items x points. Cutting each item's line into rows lets them work as fast on
-    sparse data as on complete data.
-    """
-
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        self._width = int(min(512, 8 * np.ceil(np.median(design.answered) / 8)))
-        rows = -(-design.answered // self._width)
-        self._first = np.zeros(len(rows), dtype=np.int64)
-        self._slabs: list[tuple[Group, Ints, Ints, slice]] = []
-        n_rows = 0
-        for group in design.layout.groups:
-            for slab in group.split(max(_ENTRIES_AT_ONCE // int(design.answered[group.items].mean()), 1)):
-                items = np.arange(len(rows))[slab.items]
-                starts = n_rows + starts_of(rows[items])
-                self._first[items] = starts[:-1] * self._width
-                self._slabs.append((slab, items, items.repeat(rows[items]), slice(n_rows, starts[-1])))
-                n_rows = int(starts[-1])
-        self._n_rows = n_rows
-
-    def tables(
-        self, answers: Ints, parameters: Parameters, theta: Floats, groups: list[int], full: bool
-    ) -> dict[int, GroupTables]:
-        """The tables for each number of groups. `full` adds the products and the residuals."""
-        design, n_items, size = self._design, self._design.layout.n_items, self._design.matrix.n_levels
-        persons, categories, ends, abilities = self._line_up(answers, parameters, theta)
-        found = {
-            number: GroupTables(
-                np.zeros((n_items, number, size)),
-                np.zeros((n_items, number, size)),
-                np.zeros((n_items, number, size, size * full)),
-                np.zeros((n_items, number)),
-                np.zeros((n_items, 3)),
-            )
-            for number in groups
-        }
-        lengths = parameters.signed_lengths()
-        for slab, items, item_of_row, rows in self._slabs:
-            eta = abilities.reshape(-1, self._width)[rows] * lengths[item_of_row, None]
-            chances = slab.family.probabilities(eta, parameters.table[item_of_row, slab.shape_columns])
-            for tables in found.values():
-                _tabulate(
-                    items, self._first, ends, persons, categories, abilities, design.weights, chances,
-                    tables.observed, tables.expected, tables.products, tables.medians, tables.residuals,
-                )  # fmt: skip
-        return found
-
-    def _line_up(
-        self, answers: Ints, parameters: Parameters, theta: Floats
-    ) -> tuple[Ints, Ints, Ints, Floats]:
-        design, size = self._design, self._n_rows * self._width
-        persons, categories = np.zeros(size, dtype=np.int32), np.zeros(size, dtype=np.int8)
-        abilities, ends = np.zeros(size), self._first.copy()
-        first_factor = np.ascontiguousarray(theta[:, 0])
-        order = np.argsort(first_factor)
-        order = order[np.isfinite(theta.sum(axis=1))[order]]
-        _deal(
-            order, design.matrix.starts, design.items, answers, design.matrix.n_levels, first_factor,
-            ends, persons, categories, abilities,
-        )  # fmt: skip
-        if theta.shape[1] > 1:
-            directions = parameters.slopes / np.maximum(parameters.signed_lengths(), 1e-300)[:, None]
-            for direction, line in zip(directions, map(slice, self._first, ends), strict=True):
-                along = theta[persons[line]] @ direction
-                order = np.argsort(along)
-                persons[line], categories[line] = persons[line][order], categories[line][order]
-                abilities[line] = along[order]
-        return persons, categories, ends, abilities
-
-
-@compiled
-def _deal(
-    order: Ints,
-    starts: Ints,
-    items: Ints,
-    answers: Ints,
-    n_levels: int,
+def group_tables(
+    design: Design,
+    matrix: ResponseMatrix,
+    parameters: Parameters,
     theta: Floats,
-    ends: Ints,
-    persons: Ints,
-    categories: Ints,
-    abilities: Floats,
-) -> None:
-    """Append each person, in this order, to the line of each item that they answered."""
-    for position in range(len(order)):
-        person = order[position]
-        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
-            item = np.uint32(items[response])
-            at = np.uint64(ends[item])
-            persons[at], abilities[at] = person, theta[person]
-            categories[at] = answers[response] - item * n_levels
-            ends[item] += 1
+    groups: list[int],
+    full: bool,
+) -> dict[int, GroupTables]:
+    """The tables for each number of groups. `full` adds the products and the residuals."""
+    lineup, n_items, size = design.lineup, design.layout.n_items, matrix.n_levels
+    lines, abilities = _in_order_of_ability(lineup, matrix, parameters, theta)
+    found = {
+        number: GroupTables(
+            observed=np.zeros((n_items, number, size)),
+            expected=np.zeros((n_items, number, size)),
+            products=np.zeros((n_items, number, size, size * full)),
+            medians=np.zeros((n_items, number)),
+            residuals=np.zeros((n_items, 3)),
+        )
+        for number in groups
+    }
+    lengths = parameters.signed_lengths()
+    for slab in lineup.slabs:
+        eta = abilities[slab.rows] * lengths[slab.item_of_row, None]
+        chances = slab.group.family.probabilities(
+            eta, parameters.table[slab.item_of_row, slab.group.shape_columns]
+        )
+        for tables in found.values():
+            _tabulate(
+                slab.items, lineup.firsts, lines.ends, lines.persons.ravel(), lines.categories.ravel(),
+                abilities.ravel(), design.weights, chances, tables.observed, tables.expected,
+                tables.products, tables.medians, tables.residuals,
+            )  # fmt: skip
+    return found
+
+
+def _in_order_of_ability(
+    lineup: Lineup, matrix: ResponseMatrix, parameters: Parameters, theta: Floats
+) -> tuple[Lines, Floats]:
+    """Persons without a finite ability are left out. With several factors, each item has its own order."""
+    is_finite = np.isfinite(theta.sum(axis=1))
+    order = np.argsort(theta[:, 0])
+    lines = lineup.deal(matrix, order[is_finite[order]])
+    abilities = np.where(is_finite, theta[:, 0], 0.0)[lines.persons]
+    if theta.shape[1] > 1:
+        persons, categories, flat = lines.persons.ravel(), lines.categories.ravel(), abilities.ravel()
+        directions = parameters.slopes / np.maximum(parameters.signed_lengths(), 1e-300)[:, None]
+        for direction, line in zip(directions, map(slice, lineup.firsts, lines.ends), strict=True):
+            along = theta[persons[line]] @ direction
+            order = np.argsort(along)
+            persons[line], categories[line], flat[line] = (
+                persons[line][order],
+                categories[line][order],
+                along[order],
+            )
+    return lines, abilities
 
 
 @compiled

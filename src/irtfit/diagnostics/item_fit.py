@@ -105,7 +105,10 @@ class _Analysis:
         self.fit, self.names, self.method = fit, names, method
         search, calibration = fitted_data(fit)[1].search, fit.model.calibration
         self.design = design = Design.of(calibration, search.sample.matrix)
-        search = search.on(Sample(design.matrix, design.layout, design.cell_of_answer))
+        is_same = design.matrix is search.sample.matrix
+        search = search.on(
+            search.sample if is_same else Sample(design.matrix, design.layout, design.cell_of_answer)
+        )
         search.settle()
         self.free = search.unknowns.free[: design.layout.n_items]
 
@@ -117,7 +120,7 @@ class _Analysis:
         wanted = tuple(dict.fromkeys([*names, "rmsd"]))
         self.absences = self._absences(Recipe(design, wanted, groups), len(search.grid.weights))
         possible = tuple(name for name in wanted if (self.absences[name] == "").any())
-        self.real = Evidence(Recipe(design, possible, groups), search, design.matrix.answers, abilities)
+        self.real = Evidence(Recipe(design, possible, groups), search, abilities)
         self.values: dict[str, Floats] = {}
         self.dfs: dict[str, Floats] = {}
         for name in wanted:

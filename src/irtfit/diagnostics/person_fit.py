@@ -44,7 +44,7 @@ def _lz_star(calibration: Calibration, matrix: ResponseMatrix, theta: Floats) ->
     slopes, eta = parameters.at_responses(cells, theta, matrix.lengths)
     residual, variance, score, information, shared = np.empty((5, len(cells)))
     for group, chosen, shape, category in parameters.layout.by_group(parameters.table, cells):
-        chances, scores = group.curves(eta[chosen], shape)
+        chances, scores = (values[:, :, 0] for values in group.curves(eta[chosen, None], shape))
         logs, given = np.log(np.maximum(chances, 1e-300)), (np.arange(len(category)), category)
         logs -= np.einsum("rk,rk->r", chances, logs)[:, None]
         residual[chosen], score[chosen] = logs[given], scores[given]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints
+from irtfit.arrays import Floats
 from irtfit.diagnostics.design import Design
-from irtfit.diagnostics.grouping import GroupTables, Lineup
+from irtfit.diagnostics.grouping import GroupTables, group_tables
 from irtfit.diagnostics.sum_scores import SumScores
 from irtfit.engine.search import Search
 from irtfit.models.families import UNIT_SLOPE
@@ -28,10 +28,6 @@ class Recipe:
     design: Design
     names: tuple[str, ...]
     groups: int
-
-    @cached_property
-    def lineup(self) -> Lineup:
-        return Lineup(self.design)
 
     @cached_property
     def sum_scores(self) -> SumScores:
@@ -56,7 +52,6 @@ class Evidence:
 
     recipe: Recipe
     search: Search
-    answers: Ints
     abilities: Callable[[], Floats]
 
     def statistic(self, name: str) -> tuple[Floats, Floats | None]:
@@ -86,7 +81,9 @@ class Evidence:
         """Items x groups x categories: the observed and expected counts behind a chi-square."""
         if name == "s_x2":
             chances = np.ascontiguousarray(self.at_nodes[0])
-            found = self.recipe.sum_scores.tables(self.answers, chances, self.search.grid.weights)
+            found = self.recipe.sum_scores.tables(
+                self.search.sample.matrix.answers, chances, self.search.grid.weights
+            )
             return found.observed, found.expected
         tables = self.group_tables(name)
         if name != "bock":
@@ -104,7 +101,9 @@ class Evidence:
         recipe, parameters = self.recipe, self.search.unknowns.parameters(self.search.x)
         full = any(name in recipe.names for name in ("wright_mead", *MEAN_SQUARES))
         numbers = sorted(set(recipe.groups_of.values()))
-        return recipe.lineup.tables(self.answers, parameters, self.abilities(), numbers, full)
+        return group_tables(
+            recipe.design, self.search.sample.matrix, parameters, self.abilities(), numbers, full
+        )
 
     def _wright_mead(self) -> Floats:
         """The gaps against their exact covariance. For a binary item that is E(1 - E) - s^2."""

@@ -28,7 +28,8 @@ class Covariance:
 def covariance(search: Search, progress: Progress | None = None) -> Covariance:
     """For a search at rest on its maximum. Entries on a bound are taken as fixed there."""
     unknowns, x = search.unknowns, search.x
-    point = search.settle()
+    search.settle()
+    point = search.objective(x)
     bounds = Bounds(unknowns, slope_bound(unknowns.layout.factors))
     estimated = unknowns.free.copy()
     if (sides := bounds.at_limits(x)) is not None:

@@ -111,12 +111,11 @@ class Search:
         abilities = self.unknowns.parameters(self.x).abilities_at(self.grid.nodes)
         return self.sample.patterns.by_person(self._posterior_means(self.grid, abilities).common)
 
-    def settle(self) -> Point:
-        """The objective at `x`, which may have been rotated since the climb."""
+    def settle(self) -> None:
+        """Renew the grid and the priors' frame for `x`, which may have been rotated since the climb."""
         self.grid = self.grid_for_x(self.spacing, self.radius)
         if self.penalty:
             self.penalty.hold_frame(self.x)
-        return self.objective(self.x)
 
     def _climb(self, tolerance: float, rough: bool = False) -> tuple[Point, Stop]:
         spacing, radius = (_ROUGH_SPACING, _ROUGH_RADIUS) if rough else (self.spacing, self.radius)

@@ -70,7 +70,7 @@ def _residuals(search: Search) -> tuple[Callable[[Floats], Floats], Floats]:
     cells = sample.cell_of_answer[matrix.answers].astype(np.int32)
     patterns = Patterns.encode(matrix, layout, sample.cell_of_answer, merge=False)
     chances = patterns.table(layout, table, grid.nodes)
-    scores = layout.eta_scores(table, layout.eta(table, grid.nodes), chances)
+    scores = layout.curves(table, layout.eta(table, grid.nodes))[1]
     values = patterns.posterior_means(chances, grid.weights, chosen=(scores, matrix.starts, cells)).chosen
 
     items = layout.item_of_cell[cells]

@@ -35,10 +35,11 @@ class Group:
             yield Group(self.family, size, items, self.shape_columns, cells)
 
     def curves(self, eta: Floats, shape: Floats) -> tuple[Floats, Floats]:
-        """Responses x categories: probabilities, and the derivatives of their logs by `eta`."""
-        chances = self.family.probabilities(eta[:, None], shape)
-        scores = self.family.scores(eta[:, None], shape, chances)
-        return chances[:, :, 0], np.einsum("rskp->rk", scores[:, : self.categories - 1])
+        """Items x categories x points: probabilities, and the derivatives of their logs by `eta`."""
+        chances = self.family.probabilities(eta, shape)
+        scores = self.family.scores(eta, shape, chances)
+        by_eta = scores[:, 0] if self.categories == 2 else scores[:, : self.categories - 1].sum(axis=1)
+        return chances, np.ascontiguousarray(by_eta)
 
 
 class Layout:
@@ -124,14 +125,12 @@ class Layout:
         ]
         return _stack_cells(parts)
 
-    def eta_scores(self, table: Floats, eta: Floats, probabilities: Floats) -> Floats:
-        """Cells x points: the derivative of each log-probability with respect to `eta`."""
-        parts = []
-        for group in self.groups:
-            chances = probabilities[group.cells].reshape(-1, group.categories, eta.shape[1])
-            scores = group.family.scores(eta[group.items], table[group.items, group.shape_columns], chances)
-            parts.append(scores[:, : group.categories - 1].sum(axis=1))
-        return _stack_cells(parts)
+    def curves(self, table: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """Cells x points: the probabilities, and the derivatives of their logs by `eta`."""
+        parts = [
+            group.curves(eta[group.items], table[group.items, group.shape_columns]) for group in self.groups
+        ]
+        return _stack_cells([part[0] for part in parts]), _stack_cells([part[1] for part in parts])
 
     def by_group(self, table: Floats, cells: Ints) -> Iterator[tuple[Group, Flags | slice, Floats, Ints]]:
         """Split scattered responses: each group, which are its own, their shapes and categories."""

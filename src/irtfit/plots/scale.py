@@ -21,9 +21,8 @@ def information(fit: Fit, ax: Axes | None = None) -> Axes:
     for factor, name in enumerate(fit.factor_names):
         theta = np.tile(parameters.mean[:, None], 81)
         theta[factor] += np.linspace(-_REACH, _REACH, 81) * parameters.covariance[factor, factor] ** 0.5
-        eta = layout.eta(parameters.table, theta)
-        chances = layout.probabilities(parameters.table, eta)
-        by_cell = chances * layout.eta_scores(parameters.table, eta, chances) ** 2
+        chances, scores = layout.curves(parameters.table, layout.eta(parameters.table, theta))
+        by_cell = chances * scores**2
         weights = (exposure * parameters.slopes[:, factor] ** 2)[layout.item_of_cell]
         ax.plot(
             theta[factor],
