@@ -46,10 +46,10 @@ class Responses(Displayed):
         sheet: str | int | None = None,
         **more: Any,
     ) -> None:
+        if isinstance(source, Responses):
+            source, weight = source.to_frame(), source.matrix.weights if weight is None else weight
         given = {"items": items, "person": person, "weight": weight, "key": key, "missing": missing}
         options = ReadOptions.given({**given, "sheet": sheet, **more})
-        if isinstance(source, Responses):
-            source = source.to_frame()
         with naming_file(source):
             self._build(load_raw(source, options), options)
         if isinstance(source, str | os.PathLike):

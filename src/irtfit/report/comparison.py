@@ -188,7 +188,8 @@ def _consequences(found: Findings, name_persons: bool) -> Section:
             .add_prefix("score, ")
             .assign(**{name: places[name].to_numpy() for name in places})
         )
-        board = board.sort_values(board.columns[0], ascending=False).rename_axis("person")
+        board.index = board.index.to_flat_index().rename("person")
+        board = board.sort_values(board.columns[0], ascending=False)
         parts.append(text(table_of(board, "Standard scores and ranks", most_rows=500), kind="sortable"))
     return Section(title, parts)
 
