@@ -17,6 +17,7 @@ from irtfit.parallel import Progress, map_tasks
 LEAST_REPLICATES = 20
 _ROUGH_TOLERANCE, _TOLERANCE = 0.2, 0.01
 """A refit ends within a tenth of a standard error in all, which moves no statistic noticeably."""
+_MOST_SHIFTS = 45
 _TAIL_SHARE = 0.1
 
 
@@ -126,13 +127,18 @@ def parameter_shifts(real: Evidence, tables: Floats) -> Floats:
         is_linear = layout.is_intercept | layout.kinds["slope"]
         return np.where(is_linear, table / np.sqrt(LOGISTIC_TO_NORMAL**2 + squares), table)
 
-    return bounded(tables) - bounded(real.search.unknowns.standard_table(real.search.x))
+    shifts = bounded(tables) - bounded(real.search.unknowns.standard_table(real.search.x))
+    # Guessing on a short test is too weakly determined for `_redraws` to hold it still, so there
+    # each item gets the shifts of all.
+    if "guessing" in layout.kinds and shifts[0].size <= min(_MOST_SHIFTS, len(shifts) / 2):
+        return np.repeat(shifts.reshape(len(shifts), 1, -1), layout.n_items, axis=1)
+    return shifts
 
 
 def given_the_estimates(values: Floats, shifts: Floats) -> Floats:
     """Replicates x items, as if every refit had returned the very parameters that it was drawn from.
 
-    A regression on the item's own parameters removes the straying that `_redraws` leaves.
+    A regression on the parameters' shifts removes the straying that `_redraws` leaves.
     """
     is_valid = np.isfinite(values).T[:, :, None]
     filled = np.nan_to_num(values).T[:, :, None]
