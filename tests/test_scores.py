@@ -129,7 +129,7 @@ def test_a_saved_fit_opens_whole(spec, tmp_path):
 def test_a_fit_saved_in_format_1_still_opens():
     fit = irtfit.load(STORED / "fit-format-1.json")
     assert (fit.name, fit.n_params, round(fit.loglik, 2)) == ("3pl", 15, -2658.05)
-    assert fit.items.loc["item2", ["slope", "se_slope"]].round(2).tolist() == [1.95, 1.1]
+    assert fit.items.loc["item2", ["slope", "se_slope"]].tolist() == pytest.approx([1.95, 1.1], abs=0.005)
     assert fit.person_loglik(irtfit.example("lsat7")).sum() == pytest.approx(fit.loglik, abs=0.01)
 
 

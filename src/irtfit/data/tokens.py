@@ -44,6 +44,10 @@ class Vocabulary:
         self.spellings = [str(value) for value in self.values]
         self._tokens = {value: token for token, value in enumerate(self.values)}
 
+    @property
+    def has_only_digits(self) -> bool:
+        return len(self.values) == 1 + _DIGITS
+
     def tokens_of(self, cells: Sequence[Any]) -> Ints | None:
         """A token for each distinct cell of a column, or `None` if they are too many to be responses."""
         if len(cells) > 10 * MOST_VALUES:

@@ -66,14 +66,13 @@ def read_wide(raw: RawTable, options: ReadOptions) -> Wide:
 
     tokens = tokenise(raw, positions)
     if chosen is None:
-        text = _text_columns(raw, positions, tokens, options)
-        if person is None and positions[:1] == [0] and (0 in text or 0 in tokens.too_varied):
-            person = 0 if len(raw.coded(0).values) >= 0.99 * raw.n_rows else None
-        others = sorted({*text, *([0] if person == 0 and positions[0] == 0 else [])}) if positions else []
-        set_aside |= {str(raw.names[positions[at]]): "text" for at in others if positions[at] != person}
-        if others:
-            positions = [position for at, position in enumerate(positions) if at not in others]
-            tokens = tokenise(raw, positions)
+        text = {positions[at] for at in _text_columns(raw, positions, tokens, options)}
+        first_is_no_item = 0 in text or (positions[:1] == [0] and 0 in tokens.too_varied)
+        if person is None and first_is_no_item and len(raw.coded(0).values) >= 0.99 * raw.n_rows:
+            person = 0
+        set_aside |= {str(raw.names[position]): "text" for position in sorted(text) if position != person}
+        if len(kept := [at for at in positions if at not in text and at != person]) < len(positions):
+            positions, tokens = kept, tokenise(raw, kept)
     elif left := len(raw.names) - len({*positions, *taken, person} - {None}) - len(set_aside):
         set_aside[counted(left, "other column")] = "not among `items`"
     items = [raw.names[position] for position in positions]
@@ -139,7 +138,7 @@ def _set_aside_by_name(raw: RawTable, position: int, role: str, options: ReadOpt
 def _text_columns(raw: RawTable, positions: list[int], tokens: Tokens, options: ReadOptions) -> list[int]:
     """Columns of text that is clearly not what the items hold."""
     values = tokens.vocabulary.values
-    if len(values) == 11 and not tokens.too_varied:  # Nothing but digits.
+    if tokens.vocabulary.has_only_digits and not tokens.too_varied:
         return []
     ignored = {None, *options.missing_values}
     is_number = np.array([not isinstance(v, str) and v not in ignored for v in values])

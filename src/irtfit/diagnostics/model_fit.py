@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Floats
+from irtfit.arrays import Flags, Floats
 from irtfit.diagnostics import m2
+from irtfit.diagnostics.analysis import FALSE_DISCOVERY_RATE, fitted_data
 from irtfit.diagnostics.bootstrap import benjamini_hochberg
 from irtfit.diagnostics.design import Design
-from irtfit.diagnostics.item_fit import FALSE_DISCOVERY_RATE, fitted_data
 from irtfit.diagnostics.pairs import PairMoments, pair_moments
 from irtfit.display import Block, Displayed, decimals, p_value, table_of
 from irtfit.engine.grid import Grid
@@ -97,9 +97,10 @@ def model_fit(fit: Fit, *, jobs: int = -1) -> ModelFit:
         residuals = scores - _expected_scores(design, calibration.parameters, theta)
         pairs, q3 = _local_dependence(pair_moments(design, residuals, is_used), is_pair, names)
         grid = search.grid_for_x(0.8 * search.spacing, search.radius + 0.5)
-        srmsr = _srmsr(design, search, grid, observed, is_used, is_pair)
+        tested = _Pairs(design, is_used, is_pair, observed)
+        srmsr = _srmsr(tested, search, grid)
     # Outside `using`, so that the large factorisation may use BLAS's own threads.
-    found, reason = _m2(design, search, grid, observed, is_used, is_pair)
+    found, reason = _m2(tested, search, grid)
     return ModelFit(fit.name, reliability, {"M2": reason} if reason else {}, pairs, q3, srmsr, **found)
 
 
@@ -115,7 +116,7 @@ def _expected_scores(design: Design, parameters: Parameters, theta: Floats) -> F
 
 
 def _local_dependence(
-    residuals: PairMoments, is_pair: np.ndarray, names: pd.Index
+    residuals: PairMoments, is_pair: Flags, names: pd.Index
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Yen's Q3, less its mean, which estimating the abilities makes negative."""
     from scipy.special import ndtr
@@ -133,43 +134,40 @@ def _local_dependence(
     )
 
 
-def _srmsr(
-    design: Design,
-    search: Search,
-    grid: Grid,
-    observed: PairMoments,
-    is_used: np.ndarray,
-    is_pair: np.ndarray,
-) -> float:
+@dataclass(frozen=True)
+class _Pairs:
+    """The pairs with enough persons, among the items with enough, and what was observed of them."""
+
+    design: Design
+    is_used: Flags
+    is_pair: Flags
+    observed: PairMoments
+
+
+def _srmsr(pairs: _Pairs, search: Search, grid: Grid) -> float:
+    design = pairs.design
     table = search.unknowns.standard_table(search.x)
     probabilities = design.layout.probabilities(table, design.layout.eta(table, grid.nodes))
-    means, variances = (values[is_used] for values in m2.score_moments(design, probabilities))
+    means, variances = (values[pairs.is_used] for values in m2.score_moments(design, probabilities))
     centred = means - (means @ grid.weights)[:, None]
     covariance = (centred * grid.weights) @ centred.T
     scale = np.sqrt(covariance.diagonal() + variances @ grid.weights)
-    gaps = (observed.correlations - covariance / np.outer(scale, scale))[is_pair]
+    gaps = (pairs.observed.correlations - covariance / np.outer(scale, scale))[pairs.is_pair]
     return float(np.sqrt(np.nansum(gaps**2) / max(np.isfinite(gaps).sum(), 1)))
 
 
-def _m2(
-    design: Design,
-    search: Search,
-    grid: Grid,
-    observed: PairMoments,
-    is_used: np.ndarray,
-    is_pair: np.ndarray,
-) -> tuple[dict[str, Any], str]:
+def _m2(pairs: _Pairs, search: Search, grid: Grid) -> tuple[dict[str, Any], str]:
     from scipy.special import chdtrc, chndtr, chndtrinc
 
-    moments = m2.Moments(design, *np.nonzero(is_pair))
-    if design.matrix.n_persons < _LEAST_PERSONS_FOR_M2 or not is_used.all():
+    moments = m2.Moments(pairs.design, *np.nonzero(pairs.is_pair))
+    if pairs.design.matrix.n_persons < _LEAST_PERSONS_FOR_M2 or not pairs.is_used.all():
         return {}, f"too few persons; it needs {_LEAST_PERSONS_FOR_M2}, and {_LEAST_PERSONS} for each item"
     if len(moments) > m2.MOST_MOMENTS:
         return {}, f"its matrix would have {len(moments):,} rows, and the limit is {m2.MOST_MOMENTS:,}"
     if len(moments) <= search.unknowns.count:
         return {}, "no degrees of freedom"
     try:
-        value, df, persons = m2.m2(moments, search, grid, observed.products)
+        value, df, persons = m2.m2(moments, search, grid, pairs.observed.products)
     except np.linalg.LinAlgError:
         return {}, "its matrix is singular, as when an item repeats another"
 

@@ -6,6 +6,7 @@ one for the trait's mean, one a factor for the root of its covariance, and one f
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -112,40 +113,42 @@ class Unknowns:
         Only the trait's assumed distribution resists these moves, so the items' own information
         says nothing about them. Each is scaled so that one person gives it an information of 1.
         """
-        factors, items = self.layout.factors, self.mean_row
-        slopes = x[:items, :factors]
-        moves = np.zeros((len(self._stretches) + factors, *x.shape))
-        for factor, move in enumerate(moves[:factors]):
-            if self._can_shift_items[factor]:
-                move[:items] = self.layout.is_intercept * self.standard_table(x)[:, factor, None]
-            elif self.free[items:][:1, factor].any():
-                move[items, factor] = x[self.root_rows][factor, factor]
-        for (first, second), move in zip(self._stretches, moves[factors:], strict=True):
-            if first != second:
-                move[:items, first], move[:items, second] = (slopes[:, second] / 2, slopes[:, first] / 2)
-            elif self.unit_variance[first]:
-                move[:items, first] = slopes[:, first] * 0.5**0.5
-            else:
-                move[self.root_rows][first] = x[self.root_rows][first] * 0.5**0.5
+        factors, (maps, masks) = self.layout.factors, self._frame_maps
+        moves = x[:, :factors] @ maps * masks
+        if self.has_more_rows:  # Where the items cannot move, the trait's own mean and root do.
+            root = x[self.root_rows]
+            moves[:factors] *= np.where(self.unit_variance, 1.0, root.diagonal())[:, None, None]
+            for factor in range(factors):
+                moves[factor, self.mean_row, factor] = self.free[self.mean_row, factor] * root[factor, factor]
+                if not self.unit_variance[factor]:
+                    moves[factors + factor, self.root_rows][factor] = root[factor] * 0.5**0.5
         return moves
 
     def rotations(self, x: Floats) -> Floats:
         """Changes of `x` that turn one pair of exploratory factors: moves x rows x columns."""
-        pairs = [(first, second) for first, second in self._stretches if first != second]
-        moves, items = np.zeros((len(pairs), *x.shape)), self.mean_row
-        for (first, second), move in zip(pairs, moves, strict=True):
-            move[:items, first], move[:items, second] = x[:items, second], -x[:items, first]
-        return moves
+        factors, (maps, masks) = self.layout.factors, self._frame_maps
+        pairs = maps[2 * factors :]
+        return x[:, :factors] @ (np.triu(pairs) - np.tril(pairs)) * masks[2 * factors :]
+
+    @cached_property
+    def _frame_maps(self) -> tuple[Floats, Floats]:
+        """Each move is `slopes @ map * mask`: the shifts, each factor's stretch, then each pair's."""
+        factors, items = self.layout.factors, self.mean_row
+        pairs = list(combinations(range(factors), 2)) if self.rotatable else []
+        maps = np.zeros((2 * factors + len(pairs), factors, self.layout.width))
+        masks = np.zeros((len(maps), *self.free.shape))
+        masks[:factors, :items], masks[factors:, :items] = self.layout.is_intercept, 1.0
+        for factor in range(factors):
+            maps[factor, factor] = self._can_shift_items[factor]
+            maps[factors + factor, factor, factor] = self.unit_variance[factor] * 0.5**0.5
+        for pair_map, (first, second) in zip(maps[2 * factors :], pairs, strict=True):
+            pair_map[first, second] = pair_map[second, first] = 0.5
+        return maps, masks
 
     @cached_property
     def floats_freely(self) -> bool:
         """Whether no fixed slope or intercept ties the items to the trait's scale."""
         return bool(self.unit_variance.all() and self._can_shift_items.all())
-
-    @cached_property
-    def _stretches(self) -> list[tuple[int, int]]:
-        factors = range(self.layout.factors)
-        return [(a, b) for a in factors for b in factors if a == b or (a < b and self.rotatable)]
 
     @cached_property
     def _can_shift_items(self) -> Flags:

@@ -9,18 +9,17 @@ from irtfit import plots
 from irtfit.diagnostics.check import ItemCheck
 from irtfit.diagnostics.item_fit import item_fit
 from irtfit.diagnostics.model_fit import ModelFit, model_fit
-from irtfit.display import Table, decimals, p_value, table_of
+from irtfit.display import Table, decimals, table_of
 from irtfit.errors import counted, listing
 from irtfit.files import PathLike, require_writable
 from irtfit.parallel import Progress
+from irtfit.report.items import items_section
 from irtfit.report.methods import methods_section
-from irtfit.report.page import Card, Part, Section, picture, text, write_page
+from irtfit.report.page import Part, Section, picture, text, write_page
 from irtfit.selection.comparison import Comparison
 from irtfit.selection.verdict import TASK_WORDS, simplest
 
-MOST_ITEM_PLOTS = 60
 _POOR_RMSEA = 0.08
-_URGENCY = {"rekey": 0, "reverse": 1, "drop": 2, "review": 3, "keep": 4}
 _CRITERION_WORDS = {
     "cvll_mp": "CVLL-MP", "cvll_mr_integrated": "CVLL-MR integrated", "cvll_mr": "CVLL-MR plug-in",
     "cvacc_mr": "accuracy", "aic": "AIC", "bic": "BIC", "lrt": "the likelihood-ratio tests",
@@ -55,7 +54,7 @@ def draw_report(
 ) -> None:
     result, audit = found.result, found.result.data.audit
     sections = [
-        _verdict(found), _comparison(result), _consequences(found, name_persons), _items(found.check),
+        _verdict(found), _comparison(result), _consequences(found, name_persons), items_section(found.check),
         _assumptions(found), _health(found), methods_section(result, found.check, command),
     ]  # fmt: skip
     name = "these responses" if result.data.path is None else result.data.path.name
@@ -192,75 +191,6 @@ def _consequences(found: Findings, name_persons: bool) -> Section:
         board = board.sort_values(board.columns[0], ascending=False)
         parts.append(text(table_of(board, "Standard scores and ranks", most_rows=500), kind="sortable"))
     return Section(title, parts)
-
-
-def _items(check: ItemCheck) -> Section:
-    actions, by_item, model = check.actions, check.by_item(), check.fit.model
-    estimates = model.items.filter(regex="^(slope|difficulty$|guessing)").dropna(axis=1, how="all")
-    if "3pl" not in check.fit.spec.family_names:
-        estimates = estimates.drop(columns="guessing")
-    classical = check.classical.items[["n", "mean", "rest_correlation"]].rename(
-        columns={"rest_correlation": "r"}
-    )
-    p_columns = [name for name in by_item if name.endswith(" p")]
-    table = pd.concat([by_item.filter(["action", "size"]), by_item[p_columns], classical, estimates], axis=1)
-    order = np.lexsort((-np.nan_to_num(check.sizes), actions["action"].map(_URGENCY)))
-    formats = (
-        dict.fromkeys([*estimates, "mean", "r"], decimals(2))
-        | dict.fromkeys(p_columns, p_value)
-        | {"n": "{:,}".format}
-    )
-    note = (
-        "Click a heading to sort. size is the typical gap between the observed and fitted curves, beyond "
-        "sampling noise. Each p is calibrated by the bootstrap. r is the correlation with the other "
-        "items."
-    )
-    plotted = [at for at in order if model.calibration.is_fitted[at]][:MOST_ITEM_PLOTS]
-    without_curve = actions[~model.calibration.is_fitted & (actions["action"] != "keep")]
-    unplotted = [
-        f"{listing(rows.index, 12)}: {action}. {reason}"
-        for (action, reason), rows in without_curve.groupby(["action", "reason"])
-    ]
-    which = (
-        ""
-        if len(plotted) == model.calibration.is_fitted.sum()
-        else f"The {len(plotted)} items that most need a look are plotted. "
-    )
-    reading = (
-        f"{which}The line is the fitted curve. The points are what was observed in groups of ability, "
-        "with 95% intervals."
-    )
-    return Section(
-        "The items",
-        [
-            text(
-                table_of(
-                    table.iloc[order], f"All items under {check.fit.name}, most urgent first", formats, note
-                ),
-                kind="sortable",
-            ),
-            text(*unplotted, *check.absences(), reading),
-            Part("cards", [_card(check, at) for at in plotted]),
-        ],
-    )
-
-
-def _card(check: ItemCheck, position: int) -> Card:
-    name, decision = check.actions.index[position], check.actions.iloc[position]
-    size = len(check.statistics)
-    facts = [
-        f"{row.statistic} {row.value:.{3 if np.isnan(row.df) else 1}f}"
-        + ("" if np.isnan(row.p) else f" (p {p_value(row.p)})")
-        for row in check.table.iloc[position * size : (position + 1) * size]
-        .dropna(subset="value")
-        .itertuples()
-    ]
-    keyed = str(name) in check.fit.model.calibration.codebook.key
-    pictures = [
-        picture(plot, check, name, small=True)
-        for plot in (plots.item_curve, plots.distractor_curves)[: 1 + keyed]
-    ]
-    return Card(str(name), decision["action"], decision["reason"], "; ".join(facts), pictures)
 
 
 def _assumptions(found: Findings) -> Section:

@@ -1,0 +1,189 @@
+"""One fit's item statistics: which can be computed, their values, and their p-values."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irtfit.arrays import Floats
+from irtfit.data.responses import Responses
+from irtfit.diagnostics import bootstrap
+from irtfit.diagnostics.check import ItemCheck
+from irtfit.diagnostics.design import Design
+from irtfit.diagnostics.statistics import CHI_SQUARES, MCKINLEY_MILLS, Evidence, Recipe
+from irtfit.engine.estimate import Estimate
+from irtfit.engine.likelihood import Sample
+from irtfit.errors import InputError, counted
+from irtfit.fitting.fit import Fit
+from irtfit.parallel import Progress
+
+FALSE_DISCOVERY_RATE = 0.05
+_PERSONS_PER_GROUP = 5
+_LEAST_PERSONS = 30
+_MOST_SUM_SCORE_WORK = 2e8
+
+
+def check_items(
+    fit: Fit,
+    names: tuple[str, ...],
+    seed: int,
+    replicates: int,
+    method: str,
+    groups: int = 10,
+    progress: Progress | None = None,
+) -> ItemCheck:
+    """`item_fit`, for options that are already checked, leaving the caller to give the warnings."""
+    analysis, draws = _Analysis(fit, names, method, groups), None
+    if replicates and any(np.isfinite(values).any() for values in analysis.values.values()):
+        draws = bootstrap.run_bootstrap(analysis.real, method, replicates, seed, progress)
+    return analysis.conclude(draws, seed)
+
+
+def fitted_data(fit: Any) -> tuple[Responses, Estimate]:
+    if not isinstance(fit, Fit):
+        raise InputError(f"This needs the result of irtfit.fit, not {type(fit).__name__}.")
+    if fit.data is None or fit.estimate is None:
+        raise InputError(
+            "A saved fit does not hold its responses. Fit them again: irtfit.fit(data, saved.spec)."
+        )
+    return fit.data, fit.estimate
+
+
+class _Analysis:
+    """The real data's statistics, and then their p-values."""
+
+    def __init__(self, fit: Fit, names: tuple[str, ...], method: str, groups: int) -> None:
+        self.fit, self.names, self.method = fit, names, method
+        search, calibration = fitted_data(fit)[1].search, fit.model.calibration
+        self.design = design = Design.of(calibration, search.sample.matrix)
+        is_same = design.matrix is search.sample.matrix
+        search = search.on(
+            search.sample if is_same else Sample(design.matrix, design.layout, design.cell_of_answer)
+        )
+        search.settle()
+        self.free = search.unknowns.free[: design.layout.n_items]
+
+        def abilities() -> Floats:
+            matrix = calibration.modelled(fitted_data(fit)[1].search.sample.matrix)
+            return calibration.abilities(matrix, method)[0][matrix.lengths > 0]
+
+        # RMSD is always computed, since the actions weigh the size of a misfit by it.
+        wanted = tuple(dict.fromkeys([*names, "rmsd"]))
+        self.absences = self._absences(Recipe(design, wanted, groups), len(search.grid.weights))
+        possible = tuple(name for name in wanted if (self.absences[name] == "").any())
+        self.real = Evidence(Recipe(design, possible, groups), search, abilities)
+        self.values: dict[str, Floats] = {}
+        self.dfs: dict[str, Floats] = {}
+        for name in wanted:
+            self._measure(name)
+
+    def _absences(self, recipe: Recipe, n_nodes: int) -> dict[str, np.ndarray]:
+        """For each statistic and item, why it cannot be computed, or ''."""
+        absences = {}
+        for name in recipe.names:
+            least = _LEAST_PERSONS
+            if name in MCKINLEY_MILLS:
+                least = max(least, _PERSONS_PER_GROUP * recipe.groups_of[name])
+            reason = f"too few persons: it needs {least}"
+            absences[name] = np.where(self.design.answered < least, reason, "").astype(object)
+        if "s_x2" in absences:
+            if self.design.matrix.n_persons < 2 * recipe.sum_scores.top_score:
+                absences["s_x2"][:] = "too few persons for the number of total scores"
+            elif recipe.sum_scores.work(n_nodes) > _MOST_SUM_SCORE_WORK:
+                absences["s_x2"][:] = "too many items, factors or patterns of missing responses"
+        return absences
+
+    def _measure(self, name: str) -> None:
+        values, dfs = np.full((2, self.design.layout.n_items), np.nan)
+        if name in self.real.recipe.names:
+            values, cells = self.real.statistic(name)
+            if cells is not None:
+                dfs = cells - self.free.sum(axis=1)
+                self.absences[name][(dfs <= 0) & (self.absences[name] == "")] = "no degrees of freedom"
+        is_present = self.absences[name] == ""
+        self.values[name], self.dfs[name] = (
+            np.where(is_present, values, np.nan),
+            np.where(is_present, dfs, np.nan),
+        )
+
+    def conclude(self, draws: bootstrap.Replicates | None, seed: int) -> ItemCheck:
+        shifts = None if draws is None else bootstrap.parameter_shifts(self.real, draws.tables)
+        rows, whole_test = {}, {}
+        for name in self.names:
+            p, total_p = np.full(len(self.free), np.nan), np.nan
+            if draws is not None and shifts is not None and name in draws.values:
+                p, total_p = self._calibrated(name, draws, shifts)
+            rows[name] = self._rows(name, p)
+            if name in CHI_SQUARES:
+                whole_test[name] = self._total(name, total_p)
+        table = pd.concat(rows.values()).sort_index(kind="stable").reset_index(drop=True)
+        test = pd.DataFrame.from_dict(whole_test, "index", columns=["value", "df", "p_chi2", "p", "items"])
+
+        noise = 0.0
+        if draws is not None and "rmsd" in draws.values:
+            squares = np.nan_to_num(draws.values["rmsd"]) ** 2
+            noise = squares.sum(axis=0) / np.maximum(np.isfinite(draws.values["rmsd"]).sum(axis=0), 1)
+        sizes = self.fit.model.for_all_items(np.sqrt(np.maximum(self.values["rmsd"] ** 2 - noise, 0)))
+        warnings = []
+        if draws is not None and draws.unconverged > 0.05 * len(draws.tables):
+            warnings.append(
+                f"{counted(draws.unconverged, 'bootstrap refit')} did not converge, and are kept as they "
+                "stood."
+            )
+        replicates = 0 if draws is None else len(draws.tables)
+        test = test.rename_axis("statistic")
+        return ItemCheck(self.fit, table, test, sizes, replicates, seed, self.method, warnings, self.real)
+
+    def _calibrated(self, name: str, draws: bootstrap.Replicates, shifts: Floats) -> tuple[Floats, float]:
+        observed, drawn = self.values[name], draws.values[name]
+        if name in CHI_SQUARES:  # Ties and merged cells give each replicate its own degrees of freedom.
+            dfs = draws.cells[name] - self.free.sum(axis=1)
+            drawn = drawn * self.dfs[name] / np.where(dfs > 0, dfs, np.nan)
+        # These are skewed, and nearly symmetric as cube roots.
+        forth, back = (np.cbrt, lambda root: root**3) if name != "md" else (np.positive, np.positive)
+        drawn = back(bootstrap.given_the_estimates(forth(drawn), shifts))
+        p = bootstrap.upper_tail(observed, drawn)
+        if name not in (*CHI_SQUARES, "rmsd"):
+            p = np.minimum(2 * np.minimum(p, bootstrap.upper_tail(-observed, -drawn)), 1)
+        if name == "md":  # An estimated intercept sets the mean deviation to about 0, whatever the data.
+            p[(self.free & self.design.layout.is_intercept).any(axis=1)] = np.nan
+        tested = np.isfinite(p)
+        if not tested.any():
+            return p, np.nan
+        drawn = drawn[:, tested]
+        totals = np.where(np.isfinite(drawn), drawn, np.nanmean(drawn, axis=0)).sum(axis=1, keepdims=True)
+        return p, bootstrap.upper_tail(observed[tested].sum(keepdims=True), totals)[0]
+
+    def _textbook(self, values: Any, dfs: Any) -> Any:
+        from scipy.special import chdtrc
+
+        return chdtrc(dfs, np.maximum(values, 0)) * (np.nan if self.fit.weighted else 1)
+
+    def _rows(self, name: str, p: Floats) -> pd.DataFrame:
+        numbers = {"value": self.values[name], "df": self.dfs[name]}
+        numbers |= {
+            "p_chi2": self._textbook(*numbers.values()),
+            "p": p,
+            "p_adjusted": bootstrap.benjamini_hochberg(p),
+        }
+        numbers = {column: self.fit.model.for_all_items(values) for column, values in numbers.items()}
+        calibration = self.fit.model.calibration
+        notes = np.array(self.fit.statuses, dtype=object)
+        notes[calibration.is_fitted] = self.absences[name]
+        flagged = numbers["p_adjusted"] < FALSE_DISCOVERY_RATE
+        return pd.DataFrame(
+            {
+                "item": calibration.codebook.index,
+                "statistic": name,
+                **numbers,
+                "flagged": flagged,
+                "note": notes,
+            }
+        )
+
+    def _total(self, name: str, p: float) -> list[float]:
+        present = np.isfinite(self.values[name])
+        value, df = (
+            column[name][present].sum() if present.any() else np.nan for column in (self.values, self.dfs)
+        )
+        return [value, df, self._textbook(value, df), p, int(present.sum())]
