@@ -47,6 +47,8 @@ def predictive(folder):
         panels = [(criterion, condition) for criterion in criteria for condition in three.design.conditions]
         draw(name, plots.study_winners, three, panels, 3)
 
+    won = irtfit.load_study(folder / "predictive-1").winners
+    agreement(won[won["truth"] == "3pl"])
     won = two.winners
     sizes = pd.cut(won["persons"], [0, 500, 1000, 2000, 3000, 5000, 10_000])
     shares("Study 2", won, "3pl", [pd.cut(won["mean_ability"], [-2, 0, 1, 2]), sizes])
