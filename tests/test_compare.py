@@ -169,6 +169,7 @@ def test_the_papers_seven_models_on_pisa(shared):
     assert result.table["n_params"].tolist() == [18, 34, 51, 50, 67, 65, 82]
     assert result.table["converged"].all()
     assert result.recommended() == result.choices["cvll_mr"] == "3pl"
+    assert result.choices["lrt"] == "2f-2pl"  # 3pl also beats 2pl, but has more parameters and fits worse.
 
 
 def test_a_benchmark_of_language_models_needs_no_options(shared):

@@ -1,5 +1,7 @@
 """The pages of a study and of a plan."""
 
+import json
+
 import msgspec
 
 from irtfit import plots
@@ -43,8 +45,12 @@ def write_study_report(study: Study, path: PathLike) -> None:
                 [text("Each bar averages over the other factors."), Part("pictures", pictures)],
             )
         )
+    settings = msgspec.to_builtins(design)
+    settings |= {f"data.{key}": value for key, value in settings.pop("data").items()}
     about = "\n".join(
-        f"{key} = {msgspec.json.encode(getattr(design, key)).decode()}" for key in design.__struct_fields__
+        f"{key}: {json.dumps(value, ensure_ascii=False)}"
+        for key, value in settings.items()
+        if value is not None
     )
     references = text(
         *[GOODNESS_OF_FIT] * bool(design.item_fit), *[PREDICTIVE_FIT] * bool(design.criteria), kind="note"
@@ -52,7 +58,7 @@ def write_study_report(study: Study, path: PathLike) -> None:
     write_page(
         path,
         design.title,
-        str(headline),
+        str(headline).removeprefix(f"{design.title}: "),
         [*sections, Section("The design", [Part("code", about), references])],
     )
 

@@ -43,7 +43,9 @@ def ratio_test_choice(fits: Mapping[str, Fit], tests: Mapping[str, RatioTest]) -
     for name in order:
         if tests[name].p > LRT_LEVEL:
             break
-        choice = name
+        # It may have been tested against another model, and fit worse than the choice with more parameters.
+        if fits[name].loglik > fits[choice].loglik:
+            choice = name
     return choice
 
 
