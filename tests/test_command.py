@@ -46,6 +46,12 @@ def test_compare_as_json_and_files(run, exam, tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "out" / "comparison.csv")["cvll_mp"], expected.table["cvll_mp"])
 
 
+@pytest.mark.parametrize(("persons", "model"), [(60, "2pl+prior"), (150, "2pl")])
+def test_the_default_model_has_priors_for_a_small_sample(run, tmp_path, persons, model):
+    run("simulate", "--persons", persons, "--items", 8, "--out", path := tmp_path / "small.csv")
+    assert json.loads(run("fit", path, "--json").out)["model"] == model
+
+
 def test_fit_save_and_score(run, exam, tmp_path):
     saved, scores = tmp_path / "fit.json", tmp_path / "scores.csv"
     assert "se_slope" in run("fit", exam, "--model", "2PL", "--save", saved).out

@@ -4,7 +4,6 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import irtfit
@@ -15,6 +14,7 @@ from irtfit.cli.terminal import note, progress_bar
 from irtfit.data.responses import Responses
 from irtfit.errors import InputError
 from irtfit.fitting.fit import Fit
+from irtfit.selection.candidates import default_model
 from irtfit.selection.comparison import POINTWISE
 
 
@@ -153,6 +153,5 @@ def _read(options: Namespace) -> Responses:
 
 
 def _fit(options: Namespace, data: Responses) -> Fit:
-    is_binary = np.count_nonzero(data.matrix.counts, axis=1).max() <= 2
     with progress_bar("Fitting"):
-        return irtfit.fit(data, options.model or ("2pl" if is_binary else "grm"), jobs=options.jobs)
+        return irtfit.fit(data, options.model or default_model(data.matrix), jobs=options.jobs)

@@ -6,6 +6,7 @@ from typing import Any
 from irtfit import __version__
 
 _MODEL_HELP = "rasch, 2pl, 3pl, pcm, gpcm or grm, as in 2f-3pl or 3pl+prior; or a Spec's .toml file"
+_ONE_MODEL_HELP = f"{_MODEL_HELP} (default: 2pl, or grm for ratings, with +prior for a small sample)"
 _TRUTH_HELP = "a saved fit, or a table of items with slope and intercept columns"
 
 
@@ -78,13 +79,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit one model", "exam.csv --model 2pl --save fit.json")
     _add_data(fit)
-    fit.add_argument("--model", help=f"{_MODEL_HELP} (default: 2pl, or grm for ratings)")
+    fit.add_argument("--model", help=_ONE_MODEL_HELP)
     fit.add_argument("--save", metavar="FIT.json", help="keep the fit, to score with later")
     _add_folder(fit)
 
     items = command("items", "find the items that misfit", "exam.csv --model 3pl --statistics all")
     _add_data(items)
-    items.add_argument("--model", help=f"{_MODEL_HELP} (default: 2pl, or grm for ratings)")
+    items.add_argument("--model", help=_ONE_MODEL_HELP)
     every = "bock, yen, wright_mead, g2, s_x2, rmsd, md, infit, outfit or all"
     items.add_argument("--statistics", **_LIST, help=f"{every} (default: g2,s_x2,rmsd)")
     items.add_argument("--replicates", type=int, default=200, metavar="N", help="default: 200")

@@ -22,11 +22,9 @@ _MOST_ITEMS_FOR_FACTORS = 500
 
 def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list[Spec], dict[str, str]]:
     """The models that suit the data, and why each of the others was left out."""
-    kinds = np.count_nonzero(matrix.counts, axis=1)
-    answered = matrix.counts.sum(axis=1)[kinds > 1]
-    typical = float(np.median(answered)) if len(answered) else 0.0
+    is_binary, n_items, typical = _outline(matrix)
     needs = _BINARY | ({"rasch+prior": 0} if typical < _BINARY["2pl"] else {})
-    if kinds.max() > 2:
+    if not is_binary:
         needs = _POLYTOMOUS | (_POLYTOMOUS_WITH_PRIORS if typical < _PRIORS_MATTER_BELOW else {})
     unknowns_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.
 
@@ -35,15 +33,29 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
         spec = as_spec(name)
         if typical < least:
             left_out[name] = f"it needs about {least} responses to an item, and the median is {typical:.0f}"
-        elif spec.exploratory and len(answered) > _MOST_ITEMS_FOR_FACTORS:
+        elif spec.exploratory and n_items > _MOST_ITEMS_FOR_FACTORS:
             left_out[name] = (
                 f"with over {_MOST_ITEMS_FOR_FACTORS} items it is slow, so it runs only when named"
             )
         elif not _is_identified(matrix, codebook, spec):
-            left_out[name] = f"{len(answered)} items are too few to identify it"
+            left_out[name] = f"{n_items} items are too few to identify it"
         else:
             candidates.append(spec)
     return candidates, left_out
+
+
+def default_model(matrix: ResponseMatrix) -> str:
+    """The one model for a command to fit. Without priors, too few responses let slopes run away."""
+    is_binary, _, typical = _outline(matrix)
+    name = "2pl" if is_binary else "grm"
+    return name if typical >= (_BINARY | _POLYTOMOUS)[name] else f"{name}+prior"
+
+
+def _outline(matrix: ResponseMatrix) -> tuple[bool, int, float]:
+    """Whether all items are binary, how many of them vary, and those items' median number of responses."""
+    kinds = np.count_nonzero(matrix.counts, axis=1)
+    answered = matrix.counts.sum(axis=1)[kinds > 1]
+    return bool(kinds.max() <= 2), len(answered), float(np.median(answered)) if len(answered) else 0.0
 
 
 def _is_identified(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> bool:
