@@ -80,7 +80,7 @@ def item_fit():
 def study():
     """Study 1's six conditions. R mirt fits the three models to four samples of each, in two processes."""
     start = time.perf_counter()
-    done = len(irtfit.run_study("predictive-1", 200).winners)
+    done = len(irtfit.run_study("predictive-1").winners)
     ours = (time.perf_counter() - start) / done
     design = load_design("predictive-1")
     truths = [Truth(design.data, condition, np.random.SeedSequence(0)) for condition in design.conditions]

@@ -9,19 +9,21 @@ import numpy as np
 from irtfit.arrays import Floats
 from irtfit.data.conform import conform
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine.grid import make_grid, needed_precision
+from irtfit.engine.grid import Grid, make_grid, needed_precision
 from irtfit.errors import InputError, listing, require_whole
 from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
 from irtfit.fitting.simulation import Simulation, simulate
+from irtfit.models.parameters import Parameters
 from irtfit.parallel import using
 from irtfit.selection.cross_validation import LEAST_PROBABILITY
 
 MOST_EXACT_PATTERNS = 2**26
 SAMPLED_PATTERNS = 100_000
-_SPACING = {1: 0.6, 2: 0.85, 3: 0.9}
-_RADIUS = {1: 8.0, 2: 7.5, 3: 7.5}
+_SPACING = {1: 0.9, 2: 0.85, 3: 0.9}
+_FINEST_SPACING, _SLOPE_TIMES_STEP = 0.4, 0.75
+_RADIUS = {1: 7.5, 2: 7.5, 3: 7.5}
 _ENTRIES_AT_ONCE = 65_536
 
 
@@ -92,8 +94,18 @@ def persons_elpls(
         true = true_rows[part] @ true_columns.T
         for at, (rows, columns) in enumerate(halves):
             predicted = rows[part] @ columns.T
-            totals[at] += np.einsum("uv,uv->", true, np.log(predicted, out=predicted))
+            totals[at] += np.vdot(true, np.log(predicted, out=predicted))
     return list(map(Elpl, totals))
+
+
+def _exact_grid(parameters: Parameters) -> Grid:
+    layout, table = parameters.layout, parameters.standard_table()
+    precision, spacing = needed_precision(layout, table, 1.0), _SPACING[layout.factors]
+    if layout.factors == 1:
+        # A logistic curve errs by about exp(-2 pi^2 / (slope x step)), so a steep one needs finer steps.
+        steepest = np.abs(table[:, 0] * (layout.categories - 1)).max() + 1e-9
+        spacing = np.clip(_SLOPE_TIMES_STEP * math.sqrt(precision[0, 0]) / steepest, _FINEST_SPACING, spacing)
+    return make_grid(precision, spacing, _RADIUS[layout.factors], layout.n_cells)
 
 
 def _mean_with_error(values: Floats) -> Elpl:
@@ -147,13 +159,11 @@ class _Predictor:
     def half_tables(self) -> tuple[Floats, Floats]:
         """Patterns x nodes for each half of the test, with the nodes' weights in the first."""
         parameters = self.fit.parameters
-        layout = parameters.layout
-        precision = needed_precision(layout, parameters.standard_table(), 1.0)
-        grid = make_grid(precision, _SPACING[layout.factors], _RADIUS[layout.factors], layout.n_cells)
+        grid = _exact_grid(parameters)
         chances = self.chances(parameters.abilities_at(grid.nodes).T)
         halves = [grid.weights[None], np.ones((1, len(grid.weights)))]
         for own, is_possible in zip(chances, self._truth.is_possible, strict=True):
             shorter = int(len(halves[1]) < len(halves[0]))
             product = (halves[shorter][:, None] * own[is_possible]).reshape(-1, own.shape[1])
-            halves[shorter] = np.maximum(product, 1e-140)  # Denormal numbers are slow.
+            halves[shorter] = np.maximum(product, 1e-140, out=product)  # Denormal numbers are slow.
         return halves[0], halves[1]
