@@ -83,7 +83,10 @@ class ResponseMatrix:
 
     def spread(self, values: Floats | Ints, fill: float) -> Floats:
         """Lay a value for each response out as persons x items."""
-        table = np.full((self.n_persons, self.n_items), fill, dtype=np.result_type(values, fill))
+        shape, kind = (self.n_persons, self.n_items), np.result_type(values, fill)
+        if len(values) == math.prod(shape):
+            return values.reshape(shape).astype(kind)
+        table = np.full(shape, fill, dtype=kind)
         table[self.person_of_response(), self.item_of_response()] = values
         return table
 

@@ -54,6 +54,14 @@ class Design:
         return self.matrix.counts.sum(axis=1)
 
     @cached_property
+    def highest_totals(self) -> Ints:
+        """The total score that each person could have reached."""
+        steps = self.layout.categories - 1
+        if steps.min() == steps.max():
+            return self.matrix.lengths * int(steps[0])
+        return self.matrix.sum_by_person(steps[self.items]).astype(np.int64)
+
+    @cached_property
     def lineup(self) -> Lineup:
         return Lineup(self.layout, self.cell_of_answer, self.answered)
 

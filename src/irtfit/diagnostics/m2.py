@@ -91,9 +91,11 @@ def m2(moments: Moments, search: Search, grid: Grid, mean_products: Floats) -> t
 
 def _proportions(design: Design) -> Floats:
     layout, matrix = design.layout, design.matrix
-    counts = np.bincount(
-        design.cell_of_answer[matrix.answers], np.repeat(design.weights, matrix.lengths), layout.n_cells
-    )
+    by_answer = matrix.counts.ravel()
+    if matrix.weights is not None:
+        by_answer = np.bincount(matrix.answers, np.repeat(matrix.weights, matrix.lengths), len(by_answer))
+    counts = np.zeros(layout.n_cells)
+    counts[design.cell_of_answer[design.cell_of_answer >= 0]] = by_answer[design.cell_of_answer >= 0]
     return counts / np.bincount(layout.item_of_cell, counts)[layout.item_of_cell]
 
 

@@ -8,6 +8,8 @@ from irtfit.arrays import Flags, Floats, runs
 from irtfit.diagnostics.design import Design
 from irtfit.parallel import stop_if_cancelled
 
+_ENTRIES_IN_CACHE = 30_000
+
 
 @dataclass(frozen=True)
 class PairMoments:
@@ -28,16 +30,22 @@ class PairMoments:
 def pair_moments(design: Design, values: Floats, items: Flags) -> PairMoments:
     """For a value for each response, among these items."""
     matrix, size = design.matrix, int(items.sum())
+    columns = slice(None) if items.all() else items
     persons, sums, squares, products = np.zeros((4, size, size))
-    for run in runs(np.arange(matrix.n_persons + 1) * matrix.n_items, 2_000_000):
+    for run in runs(np.arange(matrix.n_persons + 1) * matrix.n_items, max(2 * size**2, _ENTRIES_IN_CACHE)):
         stop_if_cancelled()
         part, weights = matrix.run(run), design.weights[run]
-        table = part.spread(values[matrix.starts[run.start] : matrix.starts[run.stop]], np.nan)[:, items]
-        present = np.ones((len(table), 1)) if design.is_complete else np.isfinite(table).astype(float)
-        table = np.nan_to_num(table, copy=False)
+        own = values[matrix.starts[run.start] : matrix.starts[run.stop]]
+        table = part.spread(own, 0.0)[:, columns]
+        present = (
+            np.ones((len(table), 1))
+            if design.is_complete
+            else part.spread(np.ones(len(own)), 0.0)[:, columns]
+        )
+        weighted = table.T * weights
         persons += (present.T * weights) @ present
-        sums += (table.T * weights) @ present
-        squares += (table.T**2 * weights) @ present
-        products += (table.T * weights) @ table
+        sums += weighted @ present
+        squares += (weighted * table.T) @ present
+        products += weighted @ table
     divisor = np.maximum(persons, 1e-300)
     return PairMoments(persons, sums / divisor, squares / divisor, products / divisor)

@@ -29,7 +29,7 @@ class ScoreTables:
 class SumScores:
     def __init__(self, design: Design) -> None:
         self._design = design
-        self._most = design.matrix.sum_by_person(design.layout.categories[design.items] - 1).astype(np.int64)
+        self._most = design.highest_totals
         self.top_score = int(np.median(self._most))
 
     def work(self, n_nodes: int) -> float:
