@@ -8,7 +8,7 @@ from irtfit.arrays import Flags, Floats, runs
 from irtfit.diagnostics.design import Design
 from irtfit.parallel import stop_if_cancelled
 
-_ENTRIES_IN_CACHE = 30_000
+_ENTRIES_IN_CACHE, _MOST_ENTRIES = 30_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,11 @@ class PairMoments:
 def pair_moments(design: Design, values: Floats, items: Flags) -> PairMoments:
     """For a value for each response, among these items."""
     matrix, size = design.matrix, int(items.sum())
+    # Runs stay in the cache, unless adding to the large sums would then cost more than the run.
+    entries = min(max(2 * size**2, _ENTRIES_IN_CACHE), _MOST_ENTRIES)
     columns = slice(None) if items.all() else items
     persons, sums, squares, products = np.zeros((4, size, size))
-    for run in runs(np.arange(matrix.n_persons + 1) * matrix.n_items, max(2 * size**2, _ENTRIES_IN_CACHE)):
+    for run in runs(np.arange(matrix.n_persons + 1) * matrix.n_items, entries):
         stop_if_cancelled()
         part, weights = matrix.run(run), design.weights[run]
         own = values[matrix.starts[run.start] : matrix.starts[run.stop]]
