@@ -1,5 +1,7 @@
 """The `irtfit` command."""
 
+import atexit
+import gc
 import os
 import shlex
 import sys
@@ -14,6 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     options = build_parser().parse_args(arguments)
     options.as_typed = shlex.join(["irtfit", *arguments])
+    atexit.register(gc.freeze)  # Otherwise Python spends a tenth of a short run on collecting at exit.
     try:
         from irtfit.cli import terminal  # Slow to import, so not before --help.
 
