@@ -42,6 +42,18 @@ class ResponseMatrix:
         _count(self.answers, counts)
         return counts.reshape(self.n_items, self.n_levels)
 
+    @cached_property
+    def person_weights(self) -> Floats:
+        """`weights`, or 1 for each person where there are none."""
+        return np.ones(self.n_persons) if self.weights is None else self.weights
+
+    def weighted_counts(self) -> Floats:
+        """Like `counts`, with each person counted by their weight."""
+        if self.weights is None:
+            return self.counts.astype(float)
+        sums = np.bincount(self.answers, np.repeat(self.weights, self.lengths), self.counts.size)
+        return np.asarray(sums, dtype=float).reshape(self.counts.shape)
+
     def person_of_response(self) -> Ints:
         return np.repeat(np.arange(self.n_persons, dtype=np.int32), self.lengths)
 

@@ -1,6 +1,6 @@
 """The parametric bootstrap: draw from the fit, keep who answered what, refit, and recompute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,8 +41,7 @@ def run_bootstrap(
     is_last = np.arange(design.matrix.n_levels - 1) >= layout.categories[:, None] - 1
 
     def thresholds_of(fitted: Search) -> Floats:
-        table = fitted.unknowns.standard_table(fitted.x)
-        chances = design.by_item(layout.probabilities(table, layout.eta(table, grid.nodes)))
+        chances = design.by_item(fitted.unknowns.probabilities(fitted.x, grid.nodes))
         up_to = np.where(is_last[:, :, None], 2.0, np.cumsum(chances[:, :-1], axis=1))
         return np.ascontiguousarray(up_to.transpose(2, 0, 1))
 
@@ -58,7 +57,7 @@ def run_bootstrap(
         def sample_from(thresholds: Floats) -> Sample:
             answers = np.empty(len(uniforms), dtype=np.int32)
             _draw(design.matrix.starts, design.items, nodes, thresholds, uniforms, answers)
-            return Sample(design.with_answers(answers), layout, design.cell_of_answer)
+            return Sample(replace(design.matrix, answers=answers), layout, design.cell_of_answer)
 
         source = thresholds
         for _ in range(redraws):

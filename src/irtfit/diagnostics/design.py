@@ -44,9 +44,9 @@ class Design:
         """The item of each response."""
         return self.matrix.item_of_response()
 
-    @cached_property
+    @property
     def weights(self) -> Floats:
-        return np.ones(self.matrix.n_persons) if self.matrix.weights is None else self.matrix.weights
+        return self.matrix.person_weights
 
     @cached_property
     def answered(self) -> Ints:
@@ -77,10 +77,6 @@ class Design:
         marks = np.random.default_rng(0).integers(2**62, size=self.layout.n_items)
         keys = np.add.reduceat(marks[self.items], self.matrix.starts[:-1])
         return np.argsort(keys, kind="stable"), starts_of(np.unique(keys, return_counts=True)[1])
-
-    def with_answers(self, answers: Ints) -> ResponseMatrix:
-        old = self.matrix
-        return ResponseMatrix(old.starts, answers, old.n_items, old.n_levels, old.weights)
 
     def by_item(self, by_cell: Floats) -> Floats:
         """Cells x anything as items x categories x anything, with 0 past an item's last category."""

@@ -50,11 +50,7 @@ def m2(moments: Moments, search: Search, grid: Grid, mean_products: Floats) -> t
     """The statistic, its degrees of freedom, and the typical number of persons behind a moment."""
     from scipy.linalg import cholesky, solve_triangular
 
-    design, layout = moments.design, moments.design.layout
-
-    def probabilities_at(x: Floats) -> Floats:
-        table = search.unknowns.standard_table(x)
-        return layout.probabilities(table, layout.eta(table, grid.nodes))
+    design, unknowns = moments.design, search.unknowns
 
     def expected_from(probabilities: Floats) -> Floats:
         means = np.arange(design.matrix.n_levels) @ design.by_item(probabilities)
@@ -63,13 +59,13 @@ def m2(moments: Moments, search: Search, grid: Grid, mean_products: Floats) -> t
             [probabilities[moments.cells] @ grid.weights, products[moments.first, moments.second]]
         )
 
-    probabilities = probabilities_at(search.x)
+    probabilities = unknowns.probabilities(search.x, grid.nodes)
     expected = expected_from(probabilities)
     derivatives = []
-    for entry in zip(*np.nonzero(search.unknowns.free), strict=True):
+    for entry in zip(*np.nonzero(unknowns.free), strict=True):
         moved = search.x.copy()
         moved[entry] += _STEP
-        derivatives.append((expected_from(probabilities_at(moved)) - expected) / _STEP)
+        derivatives.append((expected_from(unknowns.probabilities(moved, grid.nodes)) - expected) / _STEP)
 
     covariance = _covariance(moments, probabilities, grid.weights, expected)
     overlap, persons = _overlap(moments)
@@ -85,15 +81,12 @@ def m2(moments: Moments, search: Search, grid: Grid, mean_products: Floats) -> t
     # What the parameters could have absorbed does not count. Rotations absorb nothing.
     gaps, directions = whitened[:, 0], whitened[:, 1:]
     basis = np.linalg.svd(directions / (np.linalg.norm(directions, axis=0) + 1e-300), full_matrices=False)[0]
-    absorbed = gaps @ basis[:, : search.unknowns.count]
-    return float(gaps @ gaps - absorbed @ absorbed), len(moments) - search.unknowns.count, persons
+    absorbed = gaps @ basis[:, : unknowns.count]
+    return float(gaps @ gaps - absorbed @ absorbed), len(moments) - unknowns.count, persons
 
 
 def _proportions(design: Design) -> Floats:
-    layout, matrix = design.layout, design.matrix
-    by_answer = matrix.counts.ravel()
-    if matrix.weights is not None:
-        by_answer = np.bincount(matrix.answers, np.repeat(matrix.weights, matrix.lengths), len(by_answer))
+    layout, by_answer = design.layout, design.matrix.weighted_counts().ravel()
     counts = np.zeros(layout.n_cells)
     counts[design.cell_of_answer[design.cell_of_answer >= 0]] = by_answer[design.cell_of_answer >= 0]
     return counts / np.bincount(layout.item_of_cell, counts)[layout.item_of_cell]

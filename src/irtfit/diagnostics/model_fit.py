@@ -146,8 +146,7 @@ class _Pairs:
 
 def _srmsr(pairs: _Pairs, search: Search, grid: Grid) -> float:
     design = pairs.design
-    table = search.unknowns.standard_table(search.x)
-    probabilities = design.layout.probabilities(table, design.layout.eta(table, grid.nodes))
+    probabilities = search.unknowns.probabilities(search.x, grid.nodes)
     means, variances = (values[pairs.is_used] for values in m2.score_moments(design, probabilities))
     centred = means - (means @ grid.weights)[:, None]
     covariance = (centred * grid.weights) @ centred.T

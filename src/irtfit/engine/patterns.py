@@ -53,7 +53,7 @@ class Patterns:
     ) -> "Patterns":
         """Answers whose cell is negative are left out. `merge` joins equal patterns."""
         persons, of_person = matrix.distinct_persons() if merge else (np.arange(matrix.n_persons), None)
-        weights = np.ones(matrix.n_persons) if matrix.weights is None else matrix.weights
+        weights = matrix.person_weights
         if of_person is not None:
             weights = np.bincount(of_person, weights).astype(float)
         codes, n_blocks, n_keys = _plan_blocks(matrix, layout, cell_of_answer, len(persons))

@@ -124,6 +124,11 @@ class Unknowns:
                     moves[factors + factor, self.root_rows][factor] = root[factor] * 0.5**0.5
         return moves
 
+    def probabilities(self, x: Floats, nodes: Floats) -> Floats:
+        """Cells x nodes, for nodes of the standard trait."""
+        table = self.standard_table(x)
+        return self.layout.probabilities(table, self.layout.eta(table, nodes))
+
     def rotations(self, x: Floats) -> Floats:
         """Changes of `x` that turn one pair of exploratory factors: moves x rows x columns."""
         factors, (maps, masks) = self.layout.factors, self._frame_maps

@@ -87,8 +87,8 @@ def misfit_shares(
     if study.misfit is None or study.design.item_fit is None:
         raise InputError("This study has no [item_fit] table.")
     level = study.design.item_fit.levels[0]
-    rows, label = _where(study.misfit, {**(condition or {}), "statistic": statistic, "level": level})
-    label = _where(rows, condition)[1]
+    rows, label = _where(study.misfit, condition)
+    rows = rows[(rows["statistic"] == statistic) & (rows["level"] == level)]
     ax = styled(ax, statistic + f": {label}" * bool(label), "Fitted model", f"Items with p < {level:g}")
     for at, (kind, shares) in enumerate(rows.groupby("p_value", sort=False)):
         means = shares.groupby("model")["share"].mean()[study.models]

@@ -77,7 +77,7 @@ class Comparison(Displayed):
         signs = dict.fromkeys((*POINTWISE, "cvacc_mr"), 1) | {"aic": -1, "bic": -1}
         scored = {name: (sign * self.table[name]).dropna() for name, sign in signs.items()}
         choices = {name: str(values.idxmax()) for name, values in scored.items() if len(values) > 1}
-        by_tests = criteria.ratio_test_choice(self.fits, criteria.ratio_tests(self.fits))
+        by_tests = criteria.ratio_test_choice(self.fits)
         return choices | ({"lrt": by_tests} if by_tests else {})
 
     @property

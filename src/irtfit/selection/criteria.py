@@ -34,9 +34,9 @@ def ratio_tests(fits: Mapping[str, Fit]) -> dict[str, RatioTest]:
     return tests
 
 
-def ratio_test_choice(fits: Mapping[str, Fit], tests: Mapping[str, RatioTest]) -> str | None:
+def ratio_test_choice(fits: Mapping[str, Fit]) -> str | None:
     """Go from simple to complex, and stop at the first test that is not significant."""
-    if not tests:
+    if not (tests := ratio_tests(fits)):
         return None
     order = sorted(tests, key=lambda name: fits[name].n_params)
     choice = tests[order[0]].against

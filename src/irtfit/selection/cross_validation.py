@@ -70,9 +70,7 @@ def calibration_bins(
         asked = replace(held_out, answers=lowest + level)
         has_cell = calibration.cell_of_answer[asked.answers] >= 0
         chances = calibration.posterior(training).means(asked=asked.responses(has_cell)).chosen
-        weights = np.repeat(
-            np.ones(matrix.n_persons) if matrix.weights is None else matrix.weights, asked.lengths
-        )
+        weights = np.repeat(matrix.person_weights, asked.lengths)
         occurred = (asked.answers == held_out.answers)[has_cell]
         which = np.minimum((chances * bins).astype(int), bins - 1)
         totals += [np.bincount(which, weights[has_cell] * values, bins) for values in (1, chances, occurred)]
@@ -93,12 +91,8 @@ def _score_responses(
     is_hit = (is_commonest & ~calibration.is_fitted[:, None]).ravel()[answers]
     integrated[has_cell] = means.chosen
     plug_in[has_cell], is_hit[has_cell] = _at_abilities(calibration, asked, means.common)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    if training.weights is not None:
-        weighted = np.bincount(training.answers, np.repeat(training.weights, training.lengths), counts.size)
-        shares = weighted.reshape(counts.shape) / (
-            weighted.reshape(counts.shape).sum(axis=1, keepdims=True) + 1e-300
-        )
+    weighted = training.weighted_counts()
+    shares = weighted / (weighted.sum(axis=1, keepdims=True) + 1e-300)
     baseline = np.where(has_cell, shares.ravel()[answers], plug_in)
 
     chances = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}

@@ -23,7 +23,7 @@ MOST_EXACT_PATTERNS = 2**26
 SAMPLED_PATTERNS = 100_000
 _SPACING = {1: 0.9, 2: 0.85, 3: 0.9}
 _FINEST_SPACING, _SLOPE_TIMES_STEP = 0.4, 0.75
-_RADIUS = {1: 7.5, 2: 7.5, 3: 7.5}
+_RADIUS = 7.5
 _ENTRIES_AT_ONCE = 65_536
 
 
@@ -105,7 +105,7 @@ def _exact_grid(parameters: Parameters) -> Grid:
         # A logistic curve errs by about exp(-2 pi^2 / (slope x step)), so a steep one needs finer steps.
         steepest = np.abs(table[:, 0] * (layout.categories - 1)).max() + 1e-9
         spacing = np.clip(_SLOPE_TIMES_STEP * math.sqrt(precision[0, 0]) / steepest, _FINEST_SPACING, spacing)
-    return make_grid(precision, spacing, _RADIUS[layout.factors], layout.n_cells)
+    return make_grid(precision, spacing, _RADIUS, layout.n_cells)
 
 
 def _mean_with_error(values: Floats) -> Elpl:

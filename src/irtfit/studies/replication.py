@@ -116,7 +116,7 @@ class Job:
                 "elpl_mp_error": [value.error for value in found],
             }
         if "lrt" in wanted:
-            choice = criteria.ratio_test_choice(fits, criteria.ratio_tests(fits))
+            choice = criteria.ratio_test_choice(fits)
             measures["lrt"] = [name == choice for name in fits]
         return measures
 
