@@ -132,3 +132,29 @@ def test_the_standard_errors_of_long_tests_are_close_to_the_exact_ones(monkeypat
     monkeypatch.setattr("irtfit.engine.information.MOST_EXACT_PARAMETERS", 10)
     approximate = irtfit.fit(data, "2pl").items
     assert_allclose(approximate[["se_slope", "se_intercept"]], exact[["se_slope", "se_intercept"]], rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("simulate", "model"), [(plain.binary, "2pl"), (plain.binary, "3pl+prior"), (plain.ratings, "gpcm")]
+)
+def test_knots_give_the_grids_own_likelihood_and_gradient(simulate, model):
+    search = irtfit.fit(simulate(150, 900, missing=0.1), model).estimate.search
+    search.settle()
+    knots = search._knots(search.spacing)
+    exact, interpolated = search.objective(search.x), search.objective(search.x, knots)
+    assert knots.points.size < len(search.grid.weights)
+    assert_allclose(interpolated.logliks, exact.logliks, atol=1e-4)
+    assert_allclose(interpolated.gradient, exact.gradient, atol=2e-3)
+
+
+@pytest.mark.parametrize(("items", "model"), [(12, "2f-2pl"), (1500, "2pl+prior")])
+def test_tiles_of_nodes_change_nothing(monkeypatch, items, model):
+    fit, found = irtfit.fit(plain.binary(120, items, missing=0.2), model), []
+    search = fit.estimate.search
+    for entries_in_cache in (0, 10**9):
+        monkeypatch.setattr("irtfit.engine.patterns._ENTRIES_IN_CACHE", entries_in_cache)
+        monkeypatch.setattr("irtfit.engine.patterns._TILE", 16)
+        point = search.objective(search.x)
+        found.append([point.logliks, point.gradient, fit.scores(), fit.predict()])
+    for tiled, whole in zip(*found, strict=True):
+        assert_allclose(tiled, whole, rtol=1e-10, atol=1e-10)

@@ -10,6 +10,7 @@ from irtfit.arrays import Floats
 from irtfit.diagnostics.design import Design
 from irtfit.diagnostics.grouping import GroupTables, group_tables
 from irtfit.diagnostics.sum_scores import SumScores
+from irtfit.engine.curves import chances_at
 from irtfit.engine.search import Search
 from irtfit.models.families import UNIT_SLOPE
 
@@ -123,8 +124,8 @@ class Evidence:
         """Cells x nodes: the probabilities and the posterior expected counts."""
         search = self.search
         patterns, layout = search.sample.patterns, search.unknowns.layout
-        table = patterns.table(layout, search.unknowns.standard_table(search.x), search.grid.nodes)
-        return table[: layout.n_cells].copy(), patterns.expected_counts(table, search.grid.weights)[1].copy()
+        chances = chances_at(layout, search.unknowns.standard_table(search.x), search.grid.nodes)
+        return chances.copy(), patterns.expected_counts(chances, search.grid.weights)[1].copy()
 
     @cached_property
     def _deviations(self) -> dict[str, Floats]:

@@ -4,7 +4,7 @@ A grid has only a few dozen nodes, so the set-up and remainder of an automatical
 cost as much as its work. With this type a product stays in registers, and the kernels run about
 twice as fast. LLVM maps it onto whatever vector instructions the processor has.
 
-Numba's cache does not notice changes to this file: after editing it, touch `kernels.py`.
+Numba's cache does not notice changes to this file: after editing it, touch those that import it.
 """
 
 import operator
@@ -14,6 +14,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
+
+from irtfit.arrays import Floats
+from irtfit.compiling import inlined
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -117,3 +120,12 @@ _teach("fadd", operator.add, operator.iadd)
 _teach("fsub", operator.sub)
 _teach("fmul", operator.mul, operator.imul)
 _teach("fdiv", operator.truediv)
+
+
+@inlined
+def dot(left: Floats, left_at: int, right: Floats, right_at: int, length: int) -> float:
+    """The dot product of two runs of flat arrays, whose length is a multiple of `WIDTH`."""
+    sums = fill(0.0)
+    for at in range(0, length, WIDTH):
+        sums += load(left, left_at + at) * load(right, right_at + at)
+    return float(total(sums))

@@ -7,11 +7,11 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine import kernels
+from irtfit.engine.curves import chances_at, derivatives
 from irtfit.engine.grid import Grid
-from irtfit.engine.patterns import Patterns, for_each_slab
-from irtfit.engine.workspace import borrow
-from irtfit.models.layout import Group, Layout
+from irtfit.engine.knots import Knots
+from irtfit.engine.patterns import Patterns
+from irtfit.models.layout import Layout
 from irtfit.models.unknowns import Unknowns
 from irtfit.parallel import stop_if_cancelled
 
@@ -57,27 +57,15 @@ class Point:
     """Each pattern's log-likelihood."""
 
 
-def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, x: Floats) -> Point:
+def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, knots: Knots | None, x: Floats) -> Point:
     """One pass over the data. By Fisher's identity the expected counts give the exact gradient."""
     stop_if_cancelled()
     layout, items = unknowns.layout, unknowns.standard_table(x)
-    table = patterns.table(layout, items, grid.nodes)
-    logliks, counts = patterns.expected_counts(table, grid.weights)
-    gradient = np.zeros(items.shape)
-    information = np.zeros((*items.shape, layout.width))
-
-    def differentiate(slab: Group) -> None:
-        rows, n_nodes = items[slab.items], len(grid.weights)
-        chances = table[slab.cells].reshape(-1, slab.categories, n_nodes)
-        scores = slab.family.scores(layout.eta(rows, grid.nodes), rows[:, slab.shape_columns], chances)
-        own_gradient, own_information = gradient[slab.items], information[slab.items]
-        scratch = borrow("derivatives", 2 * layout.width, slab.categories * n_nodes)
-        kernels.item_derivatives(
-            counts[slab.cells], chances, scores, grid.nodes, scratch, own_gradient, own_information
-        )
-        if not isinstance(slab.items, slice):  # Picking scattered rows made copies.
-            gradient[slab.items], information[slab.items] = own_gradient, own_information
-
-    for_each_slab(differentiate, layout, len(grid.weights))
-    gradient, information = unknowns.chain(x, gradient, information)
+    points = knots.points if knots else grid.nodes
+    chances = chances_at(layout, items, points)
+    if knots:
+        logliks, counts = knots.expected_counts(patterns, chances)
+    else:
+        logliks, counts = patterns.expected_counts(chances, grid.weights)
+    gradient, information = unknowns.chain(x, *derivatives(layout, items, points, chances, counts))
     return Point(x, patterns.total(logliks), gradient, information, logliks)

@@ -1,25 +1,24 @@
-"""Responses in the form that the kernels read, and the passes over them."""
+"""The distinct response patterns, and the passes over them."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine import kernels
+from irtfit.engine.blocks import Blocks, join_in_blocks
+from irtfit.engine.kernels import Choices
 from irtfit.engine.workspace import borrow
-from irtfit.models.layout import Group, Layout
+from irtfit.models.layout import Layout
 from irtfit.parallel import map_tasks
 
-_PERSONS_PER_ROW = 48
-_MOST_ROWS_PER_BLOCK = 160
 _WORK_WORTH_A_THREAD = 1_500_000
-_ENTRIES_PER_SLAB = 100_000
 _WORK_PER_CHUNK = 50_000_000
+_TILE, _ENTRIES_IN_CACHE = 64, 100_000
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,7 @@ class PosteriorMeans:
 
 @dataclass(frozen=True)
 class Patterns:
-    """Each distinct response pattern as a short list of table rows.
-
-    Neighbouring items form blocks, and each combination of answers to a block has one row. A block
-    that a person never reached costs nothing, and a block of one item is the sparse case.
-    """
-
-    starts: Ints
-    rows: Ints
-    recipes: Ints
-    """For each row after the cells, the earlier row and the cell whose product it is."""
+    blocks: Blocks
     weights: Floats
     of_person: Ints | None
     """Each person's pattern; `None` where every person has their own."""
@@ -56,21 +46,12 @@ class Patterns:
         weights = matrix.person_weights
         if of_person is not None:
             weights = np.bincount(of_person, weights).astype(float)
-        codes, n_blocks, n_keys = _plan_blocks(matrix, layout, cell_of_answer, len(persons))
-        starts = np.zeros(len(persons) + 1, dtype=np.int64)
-        rows = np.empty(min(len(matrix.answers), len(persons) * n_blocks), dtype=np.int32)
-        recipes = np.empty((min(len(matrix.answers), n_keys), 2), dtype=np.int32)
-        row_of_key = np.zeros(n_keys, dtype=np.int32)
-        n_recipes = kernels.encode(
-            matrix.starts, matrix.answers, persons, codes, row_of_key, recipes, layout.n_cells,
-            starts, rows,
-        )  # fmt: skip
-        return cls(starts, rows[: starts[-1]], recipes[:n_recipes].copy(), weights, of_person)
+        return cls(join_in_blocks(matrix, persons, layout, cell_of_answer), weights, of_person)
 
     @cached_property
     def persons(self) -> float:
         """The total weight of those who answered anything."""
-        return self.total(self.starts[1:] > self.starts[:-1])
+        return self.total(self.blocks.starts[1:] > self.blocks.starts[:-1])
 
     def total(self, values: Floats | Flags) -> float:
         """The weighted sum over patterns. BLAS's would change in its last digit with its threads."""
@@ -79,121 +60,88 @@ class Patterns:
     def by_person(self, values: Floats) -> Floats:
         return values if self.of_person is None else values[self.of_person]
 
-    def table(self, layout: Layout, items: Floats, nodes: Floats) -> Floats:
-        """The kernels' table for these item parameters. It lasts until this thread's next one."""
-        table = borrow("table", layout.n_cells + len(self.recipes), nodes.shape[1])
-
-        def fill(slab: Group) -> None:
-            rows = items[slab.items]
-            chances = slab.family.probabilities(layout.eta(rows, nodes), rows[:, slab.shape_columns])
-            kernels.copy_floored(chances, table[slab.cells])
-
-        for_each_slab(fill, layout, nodes.shape[1])
-        kernels.follow_recipes(self.recipes, table)
-        return table
-
-    def expected_counts(self, table: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    def expected_counts(self, chances: Floats, prior: Floats) -> tuple[Floats, Floats]:
         """Each pattern's log-likelihood, and the expected count of each cell at each node.
 
         The counts last only until this thread's next pass.
         """
-        logliks = np.empty(len(self.weights))
+        likelihoods = np.empty((2, len(self.weights)))
 
-        def count(chunk: slice) -> Floats:
-            counts, scratch = borrow("counts", *table.shape), borrow("joint", 2, len(prior))
-            starts = self.starts[chunk.start : chunk.stop + 1]
-            kernels.expected_counts(
-                table, prior, starts, self.rows, self.weights[chunk], self.recipes, scratch,
-                logliks[chunk], counts,
-            )  # fmt: skip
-            return counts[: len(table) - len(self.recipes)]
+        counts = self.sum_over_chunks(lambda chunk: self._count(chunk, chances, prior, likelihoods), chances)
+        return _logs_of(likelihoods), counts
 
-        chunks = self._chunks(table)
+    def counts_among(self, patterns: Ints, chances: Floats, prior: Floats) -> Floats:
+        """The expected counts of some of the patterns."""
+        return self._count(patterns, chances, prior, borrow("likelihoods", 2, len(self.weights)))
+
+    def posterior_means(
+        self, chances: Floats, prior: Floats, common: Floats | None = None, chosen: Choices | None = None
+    ) -> PosteriorMeans:
+        """The means of `common`, which is functions x nodes, and those of each pattern's own choices."""
+        starts, rows, _ = self.blocks
+        common = np.ascontiguousarray(chances[:0] if common is None else common)
+        chosen = chosen or Choices(chances[:, None], np.zeros_like(starts), rows[:0])
+        likelihoods, of_common = np.empty((2, len(self.weights))), np.zeros((len(self.weights), len(common)))
+        of_chosen = np.zeros((len(chosen.rows), chosen.functions.shape[1]))
+
+        def average(chunk: Ints) -> None:
+            work = self._pass(chunk, chances, prior, likelihoods)
+            kernels.posterior_means(work, common, chosen, of_common, of_chosen)
+
+        map_tasks(average, self._chunks(chances))
+        return PosteriorMeans(_logs_of(likelihoods), of_common, of_chosen)
+
+    def sums_of(self, values: Floats, chunk: Ints) -> Floats:
+        """For each of these patterns, the sum of its cells' rows of `values`."""
+        table = borrow("table", len(values) + len(self.blocks.recipes), values.shape[1])
+        table[: len(values)] = values
+        sums = np.empty((len(chunk), values.shape[1]))
+        kernels.sum_rows(self.blocks, chunk, table, sums)
+        return sums
+
+    def counts_of(self, masses: Floats, chunk: Ints, n_cells: int) -> Floats:
+        """For each cell, the sum of the rows of `masses` of those among these patterns that have it."""
+        by_row = borrow("counts by row", n_cells + len(self.blocks.recipes), masses.shape[1])
+        kernels.spread_rows(self.blocks, chunk, masses, by_row)
+        return by_row[:n_cells]
+
+    def sum_over_chunks(self, count: Callable[[Ints], Floats], chances: Floats) -> Floats:
+        """Add up what `count` gives for runs of patterns, which may be in its thread's working memory."""
+        chunks = self._chunks(chances)
         if len(chunks) == 1:
-            return logliks, count(chunks[0])
+            return count(chunks[0])
         counts, *others = map_tasks(lambda chunk: count(chunk).copy(), chunks)
         for other in others:
             counts += other
-        return logliks, counts
+        return counts
 
-    def posterior_means(
-        self,
-        table: Floats,
-        prior: Floats,
-        common: Floats | None = None,
-        chosen: tuple[Floats, Ints, Ints] | None = None,
-    ) -> PosteriorMeans:
-        """`chosen` holds functions x nodes, where each pattern's choices start, and the choices."""
-        n_patterns = len(self.weights)
-        common = np.ascontiguousarray(table[:0] if common is None else common)
-        functions, choice_starts, choices = chosen or (table, np.zeros_like(self.starts), self.rows[:0])
-        means = PosteriorMeans(
-            np.empty(n_patterns), np.empty((n_patterns, len(common))), np.empty(len(choices))
-        )
+    def _count(self, chunk: Ints, chances: Floats, prior: Floats, likelihoods: Floats) -> Floats:
+        work, counts = self._pass(chunk, chances, prior, likelihoods), borrow("counts", *chances.shape)
+        kernels.expected_counts(work, self.weights, borrow("counts by row", *work.table.shape), counts)
+        return counts
 
-        def average(chunk: slice) -> None:
-            with_end = slice(chunk.start, chunk.stop + 1)
-            kernels.posterior_means(
-                table, prior, self.starts[with_end], self.rows, borrow("joint", 2, len(prior)),
-                means.logliks[chunk], common, means.common[chunk], functions,
-                choice_starts[with_end], choices, means.chosen,
-            )  # fmt: skip
+    def _pass(self, chunk: Ints, chances: Floats, prior: Floats, likelihoods: Floats) -> kernels.Pass:
+        n_rows, tile = len(chances) + len(self.blocks.recipes), len(prior)
+        if n_rows * tile > _ENTRIES_IN_CACHE and tile > 2 * _TILE:
+            tile = _TILE
+        table, joint = borrow("table", n_rows, tile), borrow("joint", 2, tile)
+        return kernels.Pass(self.blocks, chunk, chances, prior, table, joint, likelihoods[0], likelihoods[1])
 
-        map_tasks(average, self._chunks(table))
-        return means
+    @cached_property
+    def _all(self) -> Ints:
+        return np.arange(len(self.weights))
 
-    def _chunks(self, table: Floats) -> list[slice]:
+    def _chunks(self, chances: Floats) -> list[Ints]:
         """Runs of patterns. The size of the work sets them, never the number of threads."""
-        n_patterns, work = len(self.weights), len(self.rows) * table.shape[1]
-        if work < _WORK_WORTH_A_THREAD or len(self.rows) < 10 * len(table):
-            return [slice(0, n_patterns)]
-        # Each chunk clears and folds a table of its own, which must stay small beside its work.
+        uses, n_rows = len(self.blocks.rows), len(chances) + len(self.blocks.recipes)
+        work = uses * chances.shape[1]
+        if work < _WORK_WORTH_A_THREAD or uses < 10 * n_rows:
+            return [self._all]
+        # Each chunk fills, clears and folds a table of its own, which must stay small beside its work.
         wanted = 2 * math.ceil(work / (2 * _WORK_PER_CHUNK))
-        number = max(2, min(wanted, 2 * (len(self.rows) // (32 * len(table)))))
-        edges = [n_patterns * chunk // number for chunk in range(number + 1)]
-        return [slice(first, last) for first, last in pairwise(edges)]
+        return np.array_split(self._all, max(2, min(wanted, 2 * (uses // (32 * n_rows)))))
 
 
-def for_each_slab(work: Callable[[Group], None], layout: Layout, n_nodes: int) -> None:
-    """Go through the items in slabs that stay in the cache, on several threads if they are many."""
-    if layout.n_cells * n_nodes <= 3 * _ENTRIES_PER_SLAB:
-        for group in layout.groups:
-            work(group)
-    else:
-        map_tasks(
-            work, [slab for group in layout.groups for slab in group.split(_ENTRIES_PER_SLAB // n_nodes)]
-        )
-
-
-def _plan_blocks(
-    matrix: ResponseMatrix, layout: Layout, cell_of_answer: Ints, n_patterns: int
-) -> tuple[Ints, int, int]:
-    """The `codes` of `kernels.encode`, the number of blocks, and the number of keys.
-
-    Longer blocks shorten each person's product, but their tables cost more to fill and to cache.
-    """
-    used = cell_of_answer >= 0
-    cells = cell_of_answer[used]
-    item = layout.item_of_cell[cells]
-    answered = np.bincount(item, matrix.counts.ravel()[used], layout.n_items)
-    share = answered / max(matrix.n_persons, 1)
-    # Scattered gaps act as one more category. The large gaps of booklets come in whole blocks.
-    combinations = layout.categories * np.where(share > 0.35, np.minimum(3.5 - 2.5 * share, 1.5), 1)
-    affordable = np.minimum(share * n_patterns / _PERSONS_PER_ROW + 2, _MOST_ROWS_PER_BLOCK)
-    sizes = np.minimum(np.log(combinations) / np.log(affordable), 1.0)
-    ends = np.cumsum(sizes)
-    block = ((ends - sizes / 2) * (math.ceil(ends[-1] - 0.25) / ends[-1])).astype(np.int64)
-
-    first_keys, digits = [], []
-    first_key, place, current = 0, 1, 0
-    for item_block, categories in zip(block.tolist(), layout.categories.tolist(), strict=True):
-        if item_block != current:
-            first_key, place, current = first_key + place, 1, item_block
-        first_keys.append(first_key)
-        digits.append(place)
-        place *= categories + 1
-    codes = np.full((len(cell_of_answer), 3), -1, dtype=np.int64)
-    codes[used, 0] = cells
-    codes[used, 1] = np.array(first_keys)[item]
-    codes[used, 2] = np.array(digits)[item] * (layout.category_of_cell[cells] + 1)
-    return codes, current + 1, first_key + place
+def _logs_of(likelihoods: Floats) -> Floats:
+    """Out here, where NumPy takes many logs at once."""
+    return np.add(np.log(likelihoods[0]), likelihoods[1])

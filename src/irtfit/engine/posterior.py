@@ -12,7 +12,9 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
+from irtfit.engine.curves import chances_at
 from irtfit.engine.grid import Grid, make_grid, needed_precision
+from irtfit.engine.kernels import Choices
 from irtfit.engine.patterns import Patterns, PosteriorMeans
 from irtfit.models.parameters import Parameters
 
@@ -57,14 +59,16 @@ class Posterior:
         grid = fine_grid(self.parameters, int(self.matrix.lengths.max(initial=0)), radius)
         layout, abilities = self.parameters.layout, self.parameters.abilities_at(grid.nodes)
         patterns = Patterns.encode(self.matrix, layout, self.cell_of_answer, merge=asked is None)
-        table = patterns.table(layout, self.parameters.table, abilities)
+        chances = chances_at(layout, self.parameters.table, abilities)
         common = grid.beyond(radius - 0.75)[None]
         if functions is not None:
-            common = np.vstack([common, functions(abilities, table[: layout.n_cells])])
+            common = np.vstack([common, functions(abilities, chances)])
         chosen = None
         if asked is not None:
-            chosen = table, asked.starts, self.cell_of_answer[asked.answers].astype(np.int32)
-        found = patterns.posterior_means(table, grid.weights, common, chosen)
+            chosen = Choices(
+                chances[:, None], asked.starts, self.cell_of_answer[asked.answers].astype(np.int32)
+            )
+        found = patterns.posterior_means(chances, grid.weights, common, chosen)
         logliks, means = patterns.by_person(found.logliks), patterns.by_person(found.common)
 
         if (cut_off := means[:, 0] > _MOST_EDGE_MASS[factors]).any() and radius < _WIDEST:
@@ -72,8 +76,8 @@ class Posterior:
             wider = outliers.means(functions, asked and asked.persons(cut_off), 1.3 * radius)
             logliks[cut_off], means[cut_off, 1:] = wider.logliks, wider.common
             if asked is not None:
-                found.chosen[np.repeat(cut_off, asked.lengths)] = wider.chosen
-        return PosteriorMeans(logliks, means[:, 1:], found.chosen)
+                found.chosen[np.repeat(cut_off, asked.lengths), 0] = wider.chosen
+        return PosteriorMeans(logliks, means[:, 1:], found.chosen[:, 0])
 
     def eap(self) -> tuple[Floats, Floats]:
         """Persons x factors: the posterior means and standard deviations."""

@@ -4,12 +4,16 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.engine.bounds import Bounds
+from irtfit.engine.curves import chances_at
 from irtfit.engine.grid import Grid, make_grid, needed_precision, radius_for, spacing_for
+from irtfit.engine.knots import Knots
+from irtfit.engine.lanes import WIDTH
 from irtfit.engine.likelihood import Point, Sample, evaluate
 from irtfit.engine.optimiser import Climber, Stop
 from irtfit.engine.patterns import PosteriorMeans
@@ -56,8 +60,8 @@ class Search:
         self.radius = radius_for(0.002 / (persons + 100), unknowns.layout.factors)
         self.grid: Grid
 
-    def objective(self, x: Floats) -> Point:
-        point = evaluate(self.sample.patterns, self.unknowns, self.grid, x)
+    def objective(self, x: Floats, knots: Knots | None = None) -> Point:
+        point = evaluate(self.sample.patterns, self.unknowns, self.grid, knots, x)
         return self.penalty.add_to(point) if self.penalty else point
 
     def grid_for_x(self, spacing: float, radius: float) -> Grid:
@@ -128,14 +132,22 @@ class Search:
             self.grid = make_grid(precision, spacing, radius, self.unknowns.layout.n_cells)
             if len(precision) == 1:  # Rounding up the number of nodes left some room to grow.
                 precision = np.maximum(precision, (spacing * len(self.grid.weights) / (2 * radius)) ** 2)
-            outgrown = self._watch_growth(precision)
-            point, stop = self.climber.climb(self.objective, self.x, bounds, tolerance, outgrown)
+            knots = self._knots(spacing)
+            objective, outgrown = partial(self.objective, knots=knots), self._watch_growth(precision, knots)
+            point, stop = self.climber.climb(objective, self.x, bounds, tolerance, outgrown)
             self.x = point.x
             if stop is not Stop.OUTGROWN:
                 return point, stop
 
-    def _watch_growth(self, planned: Floats) -> Callable[[Floats], bool]:
-        """A test of whether the items have come to need a clearly finer grid than was planned."""
+    def _knots(self, spacing: float) -> Knots | None:
+        layout = self.unknowns.layout
+        if layout.factors > 1 or len(self.grid.weights) <= 2 * WIDTH:
+            return None
+        table = self.unknowns.standard_table(self.x)
+        return Knots.where_quicker(layout, table, spacing, self.grid, self.sample.patterns)
+
+    def _watch_growth(self, planned: Floats, knots: Knots | None) -> Callable[[Floats], bool]:
+        """A test of whether the items have come to need clearly more nodes or knots than were planned."""
         factors, last_checked = len(planned), self.x
 
         def outgrown(x: Floats) -> bool:
@@ -143,6 +155,8 @@ class Search:
             if np.abs(x[:, :factors] - last_checked[:, :factors]).max() < 0.3:
                 return False
             last_checked, needed = x, self._precision(x)
+            if knots and knots.are_too_few_for(self.unknowns.layout, self.unknowns.standard_table(x)):
+                return True
             growth = needed / planned if factors == 1 else np.linalg.eigvals(np.linalg.solve(planned, needed))
             return bool(growth.real.max() > 1.4)
 
@@ -153,6 +167,5 @@ class Search:
         return needed_precision(self.unknowns.layout, table, self.sample.exposure)
 
     def _posterior_means(self, grid: Grid, functions: Floats | None = None) -> PosteriorMeans:
-        patterns, items = self.sample.patterns, self.unknowns.standard_table(self.x)
-        table = patterns.table(self.unknowns.layout, items, grid.nodes)
-        return patterns.posterior_means(table, grid.weights, functions)
+        chances = chances_at(self.unknowns.layout, self.unknowns.standard_table(self.x), grid.nodes)
+        return self.sample.patterns.posterior_means(chances, grid.weights, functions)

@@ -6,6 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from irtfit.arrays import Floats
+from irtfit.engine.curves import chances_at
+from irtfit.engine.kernels import Choices
 from irtfit.engine.likelihood import Sample
 from irtfit.engine.patterns import Patterns
 from irtfit.engine.search import Search
@@ -69,9 +71,11 @@ def _residuals(search: Search) -> tuple[Callable[[Floats], Floats], Floats]:
     matrix = matrix.responses(sample.cell_of_answer[matrix.answers] >= 0)
     cells = sample.cell_of_answer[matrix.answers].astype(np.int32)
     patterns = Patterns.encode(matrix, layout, sample.cell_of_answer, merge=False)
-    chances = patterns.table(layout, table, grid.nodes)
+    chances = chances_at(layout, table, grid.nodes)
     scores = layout.curves(table, layout.eta(table, grid.nodes))[1]
-    values = patterns.posterior_means(chances, grid.weights, chosen=(scores, matrix.starts, cells)).chosen
+    values = patterns.posterior_means(
+        chances, grid.weights, chosen=Choices(scores[:, None], matrix.starts, cells)
+    ).chosen[:, 0]
 
     items = layout.item_of_cell[cells]
     squares = np.bincount(items, values**2, layout.n_items) + 1e-12

@@ -1,0 +1,84 @@
+"""A pass over a long test of one factor, with the items' curves taken at a few points only.
+
+Thousands of responses make each posterior narrow, so the grid needs hundreds of nodes. But each
+item's log-probabilities stay smooth, and so does their sum. That sum is found at a few dozen
+Chebyshev *knots* and interpolated to the nodes. The posterior goes back the same way, so the
+counts at the knots give the exact gradient of the interpolated likelihood.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints
+from irtfit.engine.grid import Grid
+from irtfit.engine.lanes import WIDTH
+from irtfit.engine.patterns import Patterns
+from irtfit.models.layout import Layout
+
+_USUAL_SHARPNESS = 2.2
+"""Slopes start lower, but some usually come to this."""
+
+
+def sharpness(layout: Layout, table: Floats) -> float:
+    """The slope of a logistic curve that is as hard to interpolate as the hardest of these items."""
+    return float(2 * (np.abs(table[:, 0]) * np.sqrt(layout.peak_information(table))).max())
+
+
+def chebyshev_points(number: int) -> Floats:
+    """Between -1 and 1."""
+    return -np.cos(np.pi * (np.arange(number) + 0.5) / number)
+
+
+@dataclass(frozen=True)
+class Knots:
+    points: Floats
+    """1 x knots."""
+    to_nodes: Floats
+    """Knots x nodes: the interpolation."""
+    log_prior: Floats
+    sharpest: float
+    """The `sharpness` that they are enough for."""
+
+    @classmethod
+    def where_quicker(
+        cls, layout: Layout, table: Floats, spacing: float, grid: Grid, patterns: Patterns
+    ) -> "Knots | None":
+        """Knots that err as little as a grid of this `spacing` does, if they make a pass quicker."""
+        # A logistic curve has poles at pi / slope from the real line, which set how fast the error falls.
+        radius, log_accuracy = grid.nodes[0, -1], 2 * (math.pi / spacing) ** 2
+        fall_per_knot = math.asinh(math.pi / (max(sharpness(layout, table), _USUAL_SHARPNESS) * radius))
+        number = WIDTH * math.ceil(log_accuracy / fall_per_knot / WIDTH)
+        sharpest = math.pi / (radius * math.sinh(log_accuracy / number))
+
+        # These costs are in nanoseconds, as measured.
+        n_nodes, per_point = len(grid.weights), 8 * layout.n_cells + 0.2 * len(patterns.blocks.rows)
+        interpolating = len(patterns.weights) * n_nodes * (3 + number / 20)
+        if 1.2 * number * per_point + interpolating + 100_000 > n_nodes * per_point:
+            return None
+        points, log_prior = radius * chebyshev_points(number), np.log(np.maximum(grid.weights, 1e-300))
+        # The barycentric formula, for these points.
+        signed = (-1.0) ** np.arange(number) * np.sqrt(radius**2 - points**2)
+        shares = signed[:, None] / (grid.nodes - points[:, None] + 1e-200)
+        return cls(points[None], shares / shares.sum(axis=0), log_prior, sharpest)
+
+    def are_too_few_for(self, layout: Layout, table: Floats) -> bool:
+        return sharpness(layout, table) > 1.1 * self.sharpest
+
+    def expected_counts(self, patterns: Patterns, chances: Floats) -> tuple[Floats, Floats]:
+        """As `Patterns.expected_counts`, from and for cells x knots. A count may be negative."""
+        logs, logliks = np.log(chances), np.empty(len(patterns.weights))
+
+        def count(chunk: Ints) -> Floats:
+            joint = patterns.sums_of(logs, chunk) @ self.to_nodes
+            joint += self.log_prior
+            peaks = joint.max(axis=1)
+            joint -= peaks[:, None]
+            np.exp(np.maximum(joint, -200, out=joint), out=joint)  # Denormal numbers are slow.
+            marginals = joint.sum(axis=1)
+            logliks[chunk] = np.log(marginals) + peaks
+            masses = joint @ self.to_nodes.T * (patterns.weights[chunk] / marginals)[:, None]
+            return patterns.counts_of(masses, chunk, len(logs))
+
+        return logliks, patterns.sum_over_chunks(count, chances)
