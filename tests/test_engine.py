@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 
 import irtfit
 from irtfit import Spec
+from irtfit.engine.information import observed_information
 from irtfit.models.families import FAMILIES
 
 TWO_SCALES = {"A": "q[1-4]", "B": "q[4-8]"}
@@ -50,6 +51,30 @@ def test_the_gradient_is_the_objectives(spec):
     step = search.unknowns.free * rng.normal(0, 1e-6, x.shape)
     change = search.objective(x + step).value - search.objective(x - step).value
     assert change == pytest.approx(2 * np.vdot(search.objective(x).gradient, step), rel=1e-4)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1, 0.7])
+@pytest.mark.parametrize("spec", [*SPECS, Spec("grm"), Spec("pcm")], ids=lambda spec: spec.name)
+def test_the_information_is_the_gradients_derivative(spec, missing):
+    is_rated = spec.name in ("grm", "pcm")
+    data = (plain.ratings if is_rated else plain.binary)(
+        500, plain.simple_structure(2, 4) + 0.5, missing=missing
+    )
+    if is_rated:  # Items of two widths, and one that is not fitted.
+        data = data.assign(q2=data["q2"].clip(upper=data["q2"].min() + 1), q4=data["q4"].min())
+    search = irtfit.fit(data, spec).estimate.search
+    search.settle()
+    estimated = search.unknowns.free & (search.x > search.unknowns.lower + 1e-3)
+    steps = 1e-6 * np.eye(search.x.size)[estimated.ravel()].reshape(-1, *search.x.shape)
+    moved = [[search.objective(search.x + sign * step) for step in steps] for sign in (-1, 1)]
+    falls = (
+        np.array([(low.gradient - high.gradient)[estimated] for low, high in zip(*moved, strict=True)]) / 2e-6
+    )
+    rises = np.array([high.logliks - low.logliks for low, high in zip(*moved, strict=True)]) / 2e-6
+    weights = np.random.default_rng(0).random(rises.shape[1])
+    found = observed_information(search, estimated, weights, None)
+    assert_allclose(found.observed, falls, rtol=1e-4, atol=1e-3)
+    assert_allclose(found.spread, (rises * weights) @ rises.T, rtol=1e-5, atol=1e-5)
 
 
 def test_a_general_optimiser_finds_the_same_maximum():
@@ -129,7 +154,7 @@ def test_fits_run_in_threads_and_after_a_fork():
 def test_the_standard_errors_of_long_tests_are_close_to_the_exact_ones(monkeypatch):
     data = plain.binary(300, 200)
     exact = irtfit.fit(data, "2pl").items
-    monkeypatch.setattr("irtfit.engine.information.MOST_EXACT_PARAMETERS", 10)
+    monkeypatch.setattr("irtfit.engine.covariance.MOST_EXACT_PARAMETERS", 10)
     approximate = irtfit.fit(data, "2pl").items
     assert_allclose(approximate[["se_slope", "se_intercept"]], exact[["se_slope", "se_intercept"]], rtol=0.05)
 

@@ -60,6 +60,12 @@ class ResponseMatrix:
     def item_of_response(self) -> Ints:
         return self.answers // self.n_levels
 
+    def respondents(self) -> tuple[Ints, Ints]:
+        """Answer `a` was given by `persons[starts[a]:starts[a + 1]]`. Returns `starts` and `persons`."""
+        starts, persons = starts_of(self.counts.ravel()), np.empty(len(self.answers), dtype=np.int64)
+        _transpose(self.starts, self.answers, starts.copy(), persons)
+        return starts, persons
+
     def sum_by_person(self, values: Floats | Ints | Flags) -> Floats:
         """Add up a value for each response into one for each person."""
         sums = np.zeros((self.n_persons, *values.shape[1:]))
@@ -180,6 +186,15 @@ def _gather(codes: Ints, answer_of: Ints, starts: Ints, answers: Ints) -> None:
 def _count(answers: Ints, counts: Ints) -> None:
     for response in range(len(answers)):
         counts[np.uint32(answers[response])] += 1
+
+
+@compiled
+def _transpose(starts: Ints, answers: Ints, ends: Ints, persons: Ints) -> None:
+    for person in range(len(starts) - 1):
+        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+            answer = np.uint32(answers[response])
+            persons[np.uint64(ends[answer])] = person
+            ends[answer] += 1
 
 
 @compiled

@@ -48,6 +48,22 @@ def derivatives(
     return gradient, information
 
 
+def parameter_scores(layout: Layout, items: Floats, nodes: Floats, chances: Floats) -> Floats:
+    """Cells x columns x nodes: the derivatives of each cell's log-probability by its item's parameters."""
+    scores = np.zeros((layout.n_cells, layout.width, nodes.shape[1]))
+    for group in layout.groups:
+        rows, shape = items[group.items], (-1, group.categories, nodes.shape[1])
+        own = group.family.scores(
+            layout.eta(rows, nodes), rows[:, group.shape_columns], chances[group.cells].reshape(shape)
+        )
+        by_shape = own.swapaxes(1, 2).reshape(-1, own.shape[1], nodes.shape[1])
+        scores[group.cells, group.shape_columns] = by_shape
+        scores[group.cells, : layout.factors] = (
+            by_shape[:, : group.categories - 1].sum(axis=1)[:, None] * nodes
+        )
+    return scores
+
+
 def _for_each_slab(work: Callable[[Group], None], layout: Layout, n_nodes: int) -> None:
     """Go through the items in slabs that stay in the cache, on several threads if they are many."""
     if layout.n_cells * n_nodes <= 3 * _ENTRIES_PER_SLAB:

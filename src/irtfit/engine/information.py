@@ -1,131 +1,186 @@
-"""The covariance of the estimates, from the observed information."""
+"""The observed information, by Louis's identity.
+
+It is the information that known abilities would give, less each person's posterior covariance of
+their score. That covariance is the mean of the score's square, less the square of its mean.
+"""
 
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from irtfit.arrays import Flags, Floats
-from irtfit.engine.bounds import Bounds
-from irtfit.engine.likelihood import Point
+from irtfit.arrays import Flags, Floats, Ints, runs, starts_of
+from irtfit.engine.curves import chances_at, derivatives, parameter_scores
+from irtfit.engine.kernels import Choices
 from irtfit.engine.search import Search
-from irtfit.models.rotation import varimax_angles
-from irtfit.models.unknowns import slope_bound
 from irtfit.parallel import Progress, map_tasks
 
-MOST_EXACT_PARAMETERS = 1500
-_STEP = 1e-6
-_FLAT = 1e-5
-"""A direction with less than this share of the complete-data information is undetermined."""
+_STEP = 1e-7
+_ENTRIES_IN_CACHE, _LEAST_RUN, _MOST_SUMS = 100_000, 256, 8
+_WORK_PER_TASK = 3_000_000
 
 
 @dataclass(frozen=True)
-class Covariance:
-    blocks: Floats
-    """Rows x columns x columns, NaN for an entry that is fixed, on a bound or undetermined."""
-    method: str
+class Information:
+    """Over the estimated entries of `x`, including any priors."""
+
+    observed: Floats
+    spread: Floats | None
+    """The sum of the outer products of the patterns' gradients, with the weights that were asked for."""
 
 
-def covariance(search: Search, progress: Progress | None = None) -> Covariance:
-    """For a search at rest on its maximum. Entries on a bound are taken as fixed there."""
-    unknowns, x = search.unknowns, search.x
-    search.settle()
-    point = search.objective(x)
-    bounds = Bounds(unknowns, slope_bound(unknowns.layout.factors))
-    estimated = unknowns.free.copy()
-    if (sides := bounds.at_limits(x)) is not None:
-        estimated &= sides == 0
-    steep = bounds.at_slope_bound(x)
-    normals = np.zeros(x.shape) if steep is None else steep[0]
+def observed_information(
+    search: Search, estimated: Flags, spread_weights: Floats | None, progress: Progress | None
+) -> Information:
+    """At the search's `x`, on its grid."""
+    terms = _Terms(search)
+    weights = [search.sample.patterns.weights] + ([] if spread_weights is None else [spread_weights])
+    squared_means, *spread = terms.squared_mean_scores(weights)
+    gradient, complete = terms.complete_data()
+    by_table = complete - terms.mean_squared_scores(progress) + squared_means
 
-    weighted = search.sample.matrix.weights is not None
-    if estimated.sum() <= MOST_EXACT_PARAMETERS:
-        blocks = _exact(search, point, estimated, normals, progress)
-        method = "sandwich, allowing for the weights" if weighted else "observed information"
-    else:
-        blocks = _approximate(search, point, estimated)
-        method = "each item's own information, with the uncertainty of the scale"
-    if search.penalty is not None:
-        method += ", including the priors"
-    estimated &= ~(normals.any(axis=1, keepdims=True) & np.isinf(unknowns.upper))
-    return Covariance(np.where(estimated[:, :, None] & estimated[:, None], blocks, np.nan), method)
+    def by_x(matrix: Floats) -> Floats:
+        for _side in ("rows", "columns"):
+            tables = np.zeros((len(matrix), *terms.is_parameter.shape))
+            tables[:, terms.is_parameter] = matrix
+            matrix = search.unknowns.chain_gradients(search.x, tables)[:, estimated].T
+        return (matrix + matrix.T) / 2
+
+    observed = by_x(by_table) + _bend_outside_the_data(search, gradient, estimated)
+    return Information(observed, by_x(spread[0]) if spread else None)
 
 
-def _exact(
-    search: Search, point: Point, estimated: Flags, normals: Floats, progress: Progress | None
-) -> Floats:
-    """Differences of the exact gradient give the Hessian, and each pattern's own gradient too."""
-    weights = search.sample.matrix.weights
-    rows, columns = np.nonzero(estimated)
-    scale = np.sqrt(np.einsum("rii->ri", point.information)[estimated] + 1e-6)
-    steps = _STEP * np.minimum(
-        np.sqrt(search.sample.patterns.persons) / scale, 1 + np.abs(point.x[estimated])
-    )
-    by_pattern = np.empty((len(rows), 0 if weights is None else len(point.logliks)))
+class _Group(NamedTuple):
+    """The patterns with one answer to an item, and how its scores differ from the usual answer's."""
 
-    def difference(entry: int) -> Floats:
-        x = point.x.copy()
-        x[rows[entry], columns[entry]] += steps[entry]
-        moved = search.objective(x)
-        if weights is not None:
-            by_pattern[entry] = (moved.logliks - point.logliks) / steps[entry]
-        return (point.gradient - moved.gradient)[estimated] / steps[entry]
-
-    information = np.array(map_tasks(difference, range(len(rows)), progress))
-    information = (information + information.T) / (2 * np.outer(scale, scale))
-    inverse, undetermined = _inverse_within(information, _constraints(search, estimated, normals) / scale)
-    inverse /= np.outer(scale, scale)
-    if weights is not None:
-        of_person = search.sample.patterns.of_person
-        squares = weights**2 if of_person is None else np.bincount(of_person, weights**2)
-        extra = (
-            by_pattern * (squares - (search.penalty is not None) * search.sample.patterns.weights)
-        ) @ by_pattern.T
-        # With priors, only the excess over equal weights is added to the posterior's own spread.
-        inverse = inverse @ extra @ inverse + (search.penalty is not None) * inverse
-    inverse[undetermined] = inverse[:, undetermined] = np.nan
-
-    position = np.zeros(estimated.shape, dtype=int)
-    position[estimated] = np.arange(len(rows))
-    return inverse[position[:, :, None], position[:, None]]
+    item: int
+    members: Ints
+    scores: Floats
 
 
-def _constraints(search: Search, estimated: Flags, normals: Floats) -> Floats:
-    """Directions in which the estimates cannot move: past the slope bound, and out of varimax."""
-    unknowns = search.unknowns
-    steep_rows = np.flatnonzero(normals.any(axis=1))
-    constraints = [(normals * (np.arange(len(normals)) == row)[:, None])[estimated] for row in steep_rows]
-    if unknowns.rotatable:
-        slopes = search.x[: unknowns.mean_row, : unknowns.layout.factors]
-        angles = varimax_angles(slopes)
-        derivatives = np.zeros((*estimated.shape, len(angles)))
-        for entry in np.ndindex(slopes.shape):
-            moved = slopes.copy()
-            moved[entry] += _STEP
-            derivatives[entry] = (varimax_angles(moved) - angles) / _STEP
-        constraints += list(derivatives[estimated].T)
-    return np.reshape(constraints, (-1, estimated.sum()))
+class _Terms:
+    """The parts of the identity, over the parameters of the standard table."""
+
+    def __init__(self, search: Search) -> None:
+        self._layout, self._grid = layout, grid = search.unknowns.layout, search.grid
+        self._patterns, self._cells = search.sample.patterns, search.sample.cells_by_pattern()
+        self._items = search.unknowns.standard_table(search.x)
+        self._chances = chances_at(layout, self._items, grid.nodes).copy()
+        self._scores = parameter_scores(layout, self._items, grid.nodes, self._chances)
+        self._counts = self._patterns.expected_counts(self._chances, grid.weights)[1].copy()
+        self.is_parameter = layout.is_parameter
+
+    def complete_data(self) -> tuple[Floats, Floats]:
+        """The gradient, and the information were the counts those of persons with known abilities."""
+        layout, nodes = self._layout, self._grid.nodes
+
+        def gradient_at(items: Floats) -> Floats:
+            return derivatives(layout, items, nodes, chances_at(layout, items, nodes), self._counts)[0]
+
+        # With the counts held, the items are independent, so one difference serves a whole column.
+        gradient = gradient_at(self._items)
+        blocks = np.stack(
+            [gradient - gradient_at(self._items + step) for step in _STEP * np.eye(layout.width)]
+        )
+        item, column = np.nonzero(self.is_parameter)
+        return gradient, blocks[column[:, None], item, column] * (item[:, None] == item) / _STEP
+
+    def mean_squared_scores(self, progress: Progress | None) -> Floats:
+        """An item's rows come from a pass over each group of persons who answered it alike."""
+        layout, patterns, n_nodes = self._layout, self._patterns, len(self._grid.weights)
+
+        def products(own_scores: Floats, counts: Floats) -> Floats:
+            """Items, in the order of their cells, x their columns and these scores."""
+            by_cell = (self._scores * counts[:, None]).reshape(-1, n_nodes) @ own_scores.T
+            return np.add.reduceat(by_cell.reshape(layout.n_cells, -1), first_cells)
+
+        def for_groups(some: slice) -> list[Floats]:
+            return [
+                products(scores, patterns.counts_among(members, self._chances, self._grid.weights))
+                for _, members, scores in groups[some]
+            ]
+
+        first_cells, (usual_scores, groups) = np.sort(layout.first_cell), self._unusual_groups()
+        sums = products(usual_scores.reshape(-1, n_nodes), self._counts).reshape(2 * usual_scores.shape[:2])
+        per_pattern = n_nodes * len(patterns.blocks.rows) // len(patterns.weights)
+        work = starts_of(np.array([per_pattern * len(group.members) + self._scores.size for group in groups]))
+        for group, found in zip(
+            groups, chain(*map_tasks(for_groups, runs(work, _WORK_PER_TASK), progress)), strict=True
+        ):
+            sums[:, :, group.item] += found.reshape(layout.n_items, layout.width, layout.width)
+        by_item = sums[first_cells.searchsorted(layout.first_cell)]
+        return by_item[self.is_parameter][:, self.is_parameter]
+
+    def _unusual_groups(self) -> tuple[Floats, list[_Group]]:
+        """Each item's scores for its commonest answer, which may be none, and the groups that differ.
+
+        Everyone is first taken to have given the commonest answer, which saves the largest pass.
+        """
+        layout, n_patterns = self._layout, len(self._patterns.weights)
+        starts, respondents = self._cells.respondents()
+        usual_scores, groups = np.zeros((layout.n_items, *self._scores.shape[1:])), []
+        for item, (first, size) in enumerate(
+            zip(layout.first_cell.tolist(), layout.categories.tolist(), strict=True)
+        ):
+            edges = starts[first : first + size + 1].tolist()
+            own = [
+                (respondents[low:high], self._scores[cell])
+                for cell, (low, high) in enumerate(pairwise(edges), first)
+            ]
+            own.sort(key=lambda group: len(group[0]))
+            if (absent := n_patterns - (edges[-1] - edges[0])) < len(own[-1][0]):
+                usual_scores[item] = own.pop()[1]
+                if absent:
+                    is_absent = np.ones(n_patterns, dtype=bool)
+                    is_absent[respondents[edges[0] : edges[-1]]] = False
+                    own.append((np.flatnonzero(is_absent), np.zeros_like(self._scores[0])))
+            groups += [_Group(item, members, scores - usual_scores[item]) for members, scores in own]
+        return usual_scores, groups
+
+    def squared_mean_scores(self, weights: list[Floats]) -> Floats:
+        """For each set of weights, the weighted sum of the outer products of the patterns' gradients."""
+        size, n_patterns = int(self.is_parameter.sum()), len(self._patterns.weights)
+        all_runs = runs(np.arange(n_patterns + 1), max(_ENTRIES_IN_CACHE // size, _LEAST_RUN))
+
+        def add_up(some_runs: list[slice]) -> Floats:
+            sums = np.zeros((len(weights), size, size))
+            for run in some_runs:
+                gradients = self._gradients(run)
+                for total, own in zip(sums, weights, strict=True):
+                    is_plain = (own[run] == 1).all()  # BLAS halves the work of a product with itself.
+                    total += (gradients.T if is_plain else gradients.T * own[run]) @ gradients
+            return sums
+
+        shares = [all_runs[first::_MOST_SUMS] for first in range(min(len(all_runs), _MOST_SUMS))]
+        return np.asarray(sum(map_tasks(add_up, shares)))
+
+    def _gradients(self, run: slice) -> Floats:
+        """Patterns x parameters."""
+        cells, layout = self._cells.run(run), self._layout
+        chosen = Choices(self._scores, cells.starts, cells.answers)
+        means = (
+            self._patterns.run(run).posterior_means(self._chances, self._grid.weights, chosen=chosen).chosen
+        )
+        if len(means) < cells.n_persons * layout.n_items:
+            table = np.zeros((cells.n_persons, layout.n_items, layout.width))
+            table[cells.person_of_response(), layout.item_of_cell[cells.answers]] = means
+            means = table
+        means = means.reshape(cells.n_persons, -1)
+        return means if self.is_parameter.all() else means[:, self.is_parameter.ravel()]
 
 
-def _inverse_within(information: Floats, constraints: Floats) -> tuple[Floats, Flags]:
-    """The inverse among the directions that the constraints leave, and the entries it cannot give."""
-    if len(constraints):
-        basis = np.linalg.svd(constraints)[2][len(constraints) :].T
-        values, vectors = np.linalg.eigh(basis.T @ information @ basis)
-        vectors = basis @ vectors
-    else:
-        values, vectors = np.linalg.eigh(information)
-    is_flat = values < _FLAT
-    undetermined = (vectors[:, is_flat] ** 2).sum(axis=1) > 1e-2
-    return (vectors[:, ~is_flat] / values[~is_flat]) @ vectors[:, ~is_flat].T, undetermined
+def _bend_outside_the_data(search: Search, table_gradient: Floats, estimated: Flags) -> Floats:
+    """The information from the priors, and from the table not being linear in the trait's parameters."""
+    unknowns, rows, columns = search.unknowns, *np.nonzero(estimated)
 
+    def gradient_at(x: Floats) -> Floats:
+        gradient = unknowns.chain_gradients(x, table_gradient[None])[0]
+        return (gradient + search.penalty.alone(x).gradient if search.penalty else gradient)[estimated]
 
-def _approximate(search: Search, point: Point, estimated: Flags) -> Floats:
-    """With thousands of items the abilities are nearly known, apart from their origin and unit."""
-    identity = np.eye(estimated.shape[1])
-    both = estimated[:, :, None] & estimated[:, None]
-    blocks = np.linalg.inv(np.where(both, point.information + 1e-9 * identity, identity))
-    moves = search.unknowns.frame_moves(point.x)
-    blocks += np.einsum("mri,mrj->rij", moves, moves) / search.sample.patterns.persons
-    if (weights := search.sample.matrix.weights) is not None:
-        blocks *= (weights**2).sum() / weights.sum()  # Kish's design effect.
-    return blocks
+    bend, gradient = np.zeros((len(rows), len(rows))), gradient_at(search.x)
+    for entry in np.flatnonzero((rows >= unknowns.mean_row) | (search.penalty is not None)):
+        moved = search.x.copy()
+        moved[rows[entry], columns[entry]] += _STEP
+        bend[entry] = bend[:, entry] = (gradient - gradient_at(moved)) / _STEP
+    return bend

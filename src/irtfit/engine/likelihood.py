@@ -28,6 +28,15 @@ class Sample:
     def patterns(self) -> Patterns:
         return Patterns.encode(self.matrix, self.layout, self.cell_of_answer)
 
+    def cells_by_pattern(self) -> ResponseMatrix:
+        """A row a pattern, in which each cell stands as an item of one level."""
+        matrix = self.matrix if self.patterns.of_person is None else self.matrix.taken(self.patterns.examples)
+        cells = matrix.answers
+        if not np.array_equal(self.cell_of_answer, np.arange(len(self.cell_of_answer))):
+            matrix = matrix.responses(self.cell_of_answer[cells] >= 0)
+            cells = self.cell_of_answer.astype(np.int32)[matrix.answers]
+        return ResponseMatrix(matrix.starts, cells, self.layout.n_cells, 1)
+
     @cached_property
     def cell_counts(self) -> Floats:
         used = self.cell_of_answer >= 0
@@ -67,5 +76,9 @@ def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, knots: Knots | 
         logliks, counts = knots.expected_counts(patterns, chances)
     else:
         logliks, counts = patterns.expected_counts(chances, grid.weights)
-    gradient, information = unknowns.chain(x, *derivatives(layout, items, points, chances, counts))
+    gradient, information = derivatives(layout, items, points, chances, counts)
+    gradient, information = (
+        unknowns.chain_gradients(x, gradient[None])[0],
+        unknowns.chain_information(x, information),
+    )
     return Point(x, patterns.total(logliks), gradient, information, logliks)

@@ -36,6 +36,8 @@ class Patterns:
     weights: Floats
     of_person: Ints | None
     """Each person's pattern; `None` where every person has their own."""
+    examples: Ints
+    """A person with each pattern."""
 
     @classmethod
     def encode(
@@ -46,7 +48,7 @@ class Patterns:
         weights = matrix.person_weights
         if of_person is not None:
             weights = np.bincount(of_person, weights).astype(float)
-        return cls(join_in_blocks(matrix, persons, layout, cell_of_answer), weights, of_person)
+        return cls(join_in_blocks(matrix, persons, layout, cell_of_answer), weights, of_person, persons)
 
     @cached_property
     def persons(self) -> float:
@@ -59,6 +61,13 @@ class Patterns:
 
     def by_person(self, values: Floats) -> Floats:
         return values if self.of_person is None else values[self.of_person]
+
+    def run(self, patterns: slice) -> "Patterns":
+        """Only these consecutive patterns, each as a person of its own."""
+        starts, rows, recipes = self.blocks
+        starts = starts[patterns.start : patterns.stop + 1]
+        blocks = Blocks(starts - starts[0], rows[starts[0] : starts[-1]], recipes)
+        return Patterns(blocks, self.weights[patterns], None, self.examples[patterns])
 
     def expected_counts(self, chances: Floats, prior: Floats) -> tuple[Floats, Floats]:
         """Each pattern's log-likelihood, and the expected count of each cell at each node.

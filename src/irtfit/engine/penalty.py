@@ -144,6 +144,10 @@ class Penalty:
             information[rows, columns, columns] += curvatures
         return replace(point, value=value)
 
+    def alone(self, x: Floats) -> Point:
+        """The log-prior, with no data."""
+        return self.add_to(Point(x, 0.0, np.zeros(x.shape), np.zeros((*x.shape, x.shape[1])), np.empty(0)))
+
     def learn(self, point: Point) -> bool:
         """Update the spreads from a penalised maximum. Returns whether they have settled."""
         if not self._learned:
@@ -168,9 +172,7 @@ class Penalty:
 
     def _variances(self, point: Point) -> Floats:
         """Each row's posterior covariance, roughly allowing for the abilities being unknown."""
-        from_priors = self.add_to(replace(
-            point, gradient=np.zeros_like(point.gradient), information=np.zeros_like(point.information)
-        )).information  # fmt: skip
+        from_priors = self.alone(point.x).information
         from_data = point.information - from_priors
         layout = self.unknowns.layout
         slopes = self.unknowns.standard_table(point.x)[:, : layout.factors]

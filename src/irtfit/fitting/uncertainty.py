@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from irtfit.arrays import Floats
+from irtfit.engine.covariance import covariance
 from irtfit.engine.estimate import Estimate
-from irtfit.engine.information import covariance
 from irtfit.parallel import Progress
 
 

@@ -94,6 +94,11 @@ class Layout:
             kinds.setdefault(name, np.zeros_like(is_slope))[group.items, column] = True
         return kinds
 
+    @cached_property
+    def is_parameter(self) -> Flags:
+        """False for the padding of the parameter table."""
+        return np.asarray(np.any(list(self.kinds.values()), axis=0))
+
     def named_entries(self) -> dict[str, Flags]:
         """The entries of the parameter table behind each column that users see, as `slope_2`."""
         named = {}

@@ -77,35 +77,45 @@ class Unknowns:
         lengths = np.sqrt((x[self.root_rows] ** 2).sum(axis=1))
         return np.where(self.unit_variance, lengths, 1.0)[:, None]
 
-    def chain(self, x: Floats, gradient: Floats, information: Floats) -> tuple[Floats, Floats]:
-        """Turn derivatives by `standard_table(x)` into derivatives by `x`."""
+    def chain_gradients(self, x: Floats, gradients: Floats) -> Floats:
+        """Turn a stack of gradients by `standard_table(x)` into gradients by `x`."""
         if not self.has_more_rows:
-            return gradient, information
+            return gradients
+        items, factors, given = self.mean_row, self.layout.factors, self.parameters(x)
+        by_slopes, by_shift = gradients[..., :factors], (gradients * self.layout.is_intercept).sum(axis=2)
+        by_x = np.zeros((len(gradients), *x.shape))
+        by_x[:, :items] = gradients
+        by_x[:, :items, :factors] = by_slopes @ given.root.T + by_shift[..., None] * given.mean
+        by_x[:, items, :factors] = by_shift @ given.slopes
+        by_root = given.slopes.T @ by_slopes
+        lost_to_scaling = (by_root * given.root).sum(axis=2) * self.unit_variance
+        by_root -= lost_to_scaling[..., None] * given.root
+        by_x[:, self.root_rows, :factors] = by_root / self._root_lengths(x)
+        if self.shared is not None:
+            by_x[:, -1, 0] = gradients[:, self.shared].sum(axis=1)
+        return by_x
+
+    def chain_information(self, x: Floats, information: Floats) -> Floats:
+        """Turn each item's information on its row of `standard_table(x)` into each row's of `x`."""
+        if not self.has_more_rows:
+            return information
         items, factors, width = self.mean_row, self.layout.factors, self.layout.width
         given, is_intercept = self.parameters(x), self.layout.is_intercept
-        by_x, blocks = np.zeros(x.shape), np.zeros((len(x), width, width))
+        blocks = np.zeros((len(x), width, width))
 
         jacobian = np.tile(np.eye(width), (items, 1, 1))
         jacobian[:, :factors, :factors] = given.root
         jacobian[:, :factors] += given.mean[:, None] * is_intercept[:, None]
-        by_x[:items] = (jacobian @ gradient[:, :, None])[:, :, 0]
         blocks[:items] = jacobian @ information @ jacobian.swapaxes(1, 2)
 
         shift_information = np.einsum("jv,jvw,jw->j", is_intercept, information, is_intercept)
-        by_x[items, :factors] = given.slopes.T @ (gradient * is_intercept).sum(axis=1)
         blocks[items, :factors, :factors] = (given.slopes.T * shift_information) @ given.slopes
-
-        by_root, lengths = given.slopes.T @ gradient[:, :factors], self._root_lengths(x)
-        lost_to_scaling = (by_root * given.root).sum(axis=1) * self.unit_variance
-        by_x[self.root_rows, :factors] = (by_root - lost_to_scaling[:, None] * given.root) / lengths
         blocks[self.root_rows, :factors, :factors] = np.einsum(
-            "kj,jvw->kvw", (given.slopes.T / lengths) ** 2, information[:, :factors, :factors]
+            "kj,jvw->kvw", (given.slopes.T / self._root_lengths(x)) ** 2, information[:, :factors, :factors]
         )
-
         if self.shared is not None:
-            by_x[-1, 0] = gradient[self.shared].sum()
             blocks[-1, 0, 0] = np.einsum("jww->jw", information)[self.shared].sum()
-        return by_x, blocks
+        return blocks
 
     def frame_moves(self, x: Floats) -> Floats:
         """Changes of `x` that only shift or stretch the trait: moves x rows x columns.
