@@ -5,6 +5,7 @@ into the same pieces and gathered in the same order, so results never depend on 
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -15,12 +16,15 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from irtfit.arrays import Floats
 from irtfit.errors import InputError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 """Called with the number of tasks done and the number in all."""
+
+_MOST_SHARES, _MOST_ENTRIES_IN_SHARES = 16, 30_000_000
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -70,6 +74,21 @@ def map_tasks(
     return results
 
 
+def sum_tasks(function: Callable[[Task], Floats], tasks: Sequence[Task], size: int) -> Floats:
+    """The sum of `map_tasks`' results, which are new arrays of this `size`. Only a few are held at once."""
+
+    def sum_of(some: Sequence[Task]) -> Floats:
+        total = function(some[0])
+        for task in some[1:]:
+            stop_if_cancelled()
+            total += function(task)
+        return total
+
+    shares = max(min(len(tasks), _MOST_SHARES, _MOST_ENTRIES_IN_SHARES // size), 1)
+    total, *others = map_tasks(sum_of, [tasks[first::shares] for first in range(shares)])
+    return sum(others, total)
+
+
 def stop_if_cancelled() -> None:
     """End this task if another has failed or the user has pressed Ctrl-C."""
     cancelled = _cancelled.get()
@@ -108,19 +127,25 @@ def _pool() -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> tuple[ThreadpoolController, threading.Lock]:
-    return ThreadpoolController().select(user_api="blas"), threading.Lock()
+def _blas(scipy_is_loaded: bool) -> ThreadpoolController:
+    """SciPy brings a BLAS of its own, so the search is repeated once that is loaded."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _blas_lock() -> threading.Lock:
+    return threading.Lock()
 
 
 @contextmanager
 def _single_threaded_blas() -> Iterator[None]:
     """BLAS's thread count belongs to the process, so one caller at a time sets and restores it."""
-    libraries, lock = _blas()
+    lock = _blas_lock()
     if not lock.acquire(blocking=False):
         yield
         return
     try:
-        with libraries.limit(limits=1):
+        with _blas("scipy.linalg" in sys.modules).limit(limits=1):
             yield
     finally:
         lock.release()
@@ -128,4 +153,4 @@ def _single_threaded_blas() -> Iterator[None]:
 
 if hasattr(os, "register_at_fork"):  # A child inherits neither threads nor a usable lock.
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_blas.cache_clear)
+    os.register_at_fork(after_in_child=_blas_lock.cache_clear)

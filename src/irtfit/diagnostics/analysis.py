@@ -1,5 +1,6 @@
 """One fit's item statistics: which can be computed, their values, and their p-values."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from irtfit.arrays import Floats
 from irtfit.data.responses import Responses
 from irtfit.diagnostics import bootstrap
 from irtfit.diagnostics.check import ItemCheck
-from irtfit.diagnostics.design import Design
+from irtfit.diagnostics.design import LEAST_PERSONS, Design
 from irtfit.diagnostics.statistics import CHI_SQUARES, MCKINLEY_MILLS, Evidence, Recipe
 from irtfit.engine.estimate import Estimate
 from irtfit.engine.likelihood import Sample
@@ -19,7 +20,6 @@ from irtfit.parallel import Progress
 
 FALSE_DISCOVERY_RATE = 0.05
 _PERSONS_PER_GROUP = 5
-_LEAST_PERSONS = 30
 _MOST_SUM_SCORE_WORK = 2e8
 
 
@@ -33,7 +33,7 @@ def check_items(
     progress: Progress | None = None,
 ) -> ItemCheck:
     """`item_fit`, for options that are already checked, leaving the caller to give the warnings."""
-    analysis, draws = _Analysis(fit, names, method, groups), None
+    analysis, draws = _Analysis(fit, names, method, groups, replicates > 0), None
     if replicates and any(np.isfinite(values).any() for values in analysis.values.values()):
         draws = bootstrap.run_bootstrap(analysis.real, method, replicates, seed, progress)
     return analysis.conclude(draws, seed)
@@ -52,7 +52,9 @@ def fitted_data(fit: Any) -> tuple[Responses, Estimate]:
 class _Analysis:
     """The real data's statistics, and then their p-values."""
 
-    def __init__(self, fit: Fit, names: tuple[str, ...], method: str, groups: int) -> None:
+    def __init__(
+        self, fit: Fit, names: tuple[str, ...], method: str, groups: int, will_bootstrap: bool
+    ) -> None:
         self.fit, self.names, self.method = fit, names, method
         search, calibration = fitted_data(fit)[1].search, fit.model.calibration
         self.design = design = Design.of(calibration, search.sample.matrix)
@@ -67,11 +69,14 @@ class _Analysis:
             matrix = calibration.modelled(fitted_data(fit)[1].search.sample.matrix)
             return calibration.abilities(matrix, method)[0][matrix.lengths > 0]
 
-        # RMSD is always computed, since the actions weigh the size of a misfit by it.
-        wanted = tuple(dict.fromkeys([*names, "rmsd"]))
-        self.absences = self._absences(Recipe(design, wanted, groups), len(search.grid.weights))
+        # The actions weigh a misfit by its RMSD beyond sampling noise, which the replicates show.
+        wanted = tuple(dict.fromkeys([*names, "rmsd"])) if will_bootstrap else names
+        recipe = Recipe(design, wanted, groups)
+        self.absences = self._absences(recipe, len(search.grid.weights))
         possible = tuple(name for name in wanted if (self.absences[name] == "").any())
-        self.real = Evidence(Recipe(design, possible, groups), search, abilities)
+        self.real = Evidence(
+            recipe if possible == wanted else replace(recipe, names=possible), search, abilities
+        )
         self.values: dict[str, Floats] = {}
         self.dfs: dict[str, Floats] = {}
         for name in wanted:
@@ -81,7 +86,7 @@ class _Analysis:
         """For each statistic and item, why it cannot be computed, or ''."""
         absences = {}
         for name in recipe.names:
-            least = _LEAST_PERSONS
+            least = LEAST_PERSONS
             if name in MCKINLEY_MILLS:
                 least = max(least, _PERSONS_PER_GROUP * recipe.groups_of[name])
             reason = f"too few persons: it needs {least}"
@@ -116,14 +121,11 @@ class _Analysis:
             rows[name] = self._rows(name, p)
             if name in CHI_SQUARES:
                 whole_test[name] = self._total(name, total_p)
-        table = pd.concat(rows.values()).sort_index(kind="stable").reset_index(drop=True)
-        test = pd.DataFrame.from_dict(whole_test, "index", columns=["value", "df", "p_chi2", "p", "items"])
 
-        noise = 0.0
+        noise: Floats | float = 0.0
         if draws is not None and "rmsd" in draws.values:
             squares = np.nan_to_num(draws.values["rmsd"]) ** 2
             noise = squares.sum(axis=0) / np.maximum(np.isfinite(draws.values["rmsd"]).sum(axis=0), 1)
-        sizes = self.fit.model.for_all_items(np.sqrt(np.maximum(self.values["rmsd"] ** 2 - noise, 0)))
         warnings = []
         if draws is not None and draws.unconverged > 0.05 * len(draws.tables):
             warnings.append(
@@ -131,8 +133,9 @@ class _Analysis:
                 "stood."
             )
         replicates = 0 if draws is None else len(draws.tables)
-        test = test.rename_axis("statistic")
-        return ItemCheck(self.fit, table, test, sizes, replicates, seed, self.method, warnings, self.real)
+        return ItemCheck(
+            self.fit, self._table(rows), replicates, seed, self.method, warnings, whole_test, self.real, noise
+        )
 
     def _calibrated(self, name: str, draws: bootstrap.Replicates, shifts: Floats) -> tuple[Floats, float]:
         observed, drawn = self.values[name], draws.values[name]
@@ -159,7 +162,7 @@ class _Analysis:
 
         return chdtrc(dfs, np.maximum(values, 0)) * (np.nan if self.fit.weighted else 1)
 
-    def _rows(self, name: str, p: Floats) -> pd.DataFrame:
+    def _rows(self, name: str, p: Floats) -> dict[str, Any]:
         numbers = {"value": self.values[name], "df": self.dfs[name]}
         numbers |= {
             "p_chi2": self._textbook(*numbers.values()),
@@ -167,19 +170,16 @@ class _Analysis:
             "p_adjusted": bootstrap.benjamini_hochberg(p),
         }
         numbers = {column: self.fit.model.for_all_items(values) for column, values in numbers.items()}
-        calibration = self.fit.model.calibration
         notes = np.array(self.fit.statuses, dtype=object)
-        notes[calibration.is_fitted] = self.absences[name]
-        flagged = numbers["p_adjusted"] < FALSE_DISCOVERY_RATE
-        return pd.DataFrame(
-            {
-                "item": calibration.codebook.index,
-                "statistic": name,
-                **numbers,
-                "flagged": flagged,
-                "note": notes,
-            }
-        )
+        notes[self.fit.model.calibration.is_fitted] = self.absences[name]
+        return {**numbers, "flagged": numbers["p_adjusted"] < FALSE_DISCOVERY_RATE, "note": notes}
+
+    def _table(self, rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
+        """Each item's statistics stand together."""
+        items, parts = self.fit.model.calibration.codebook.index, list(rows.values())
+        labels = {"item": items.repeat(len(rows)), "statistic": list(rows) * len(items)}
+        columns = {column: np.column_stack([part[column] for part in parts]).ravel() for column in parts[0]}
+        return pd.DataFrame(labels | columns, copy=False)
 
     def _total(self, name: str, p: float) -> list[float]:
         present = np.isfinite(self.values[name])

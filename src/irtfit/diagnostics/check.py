@@ -23,15 +23,27 @@ class ItemCheck(Displayed):
     fit: Fit
     table: pd.DataFrame
     """A row an item and statistic. Where a statistic is absent, `note` says why."""
-    test: pd.DataFrame
-    """A row a chi-square: its sum over the items."""
-    sizes: Floats
-    """Each item's RMSD, less what sampling noise alone gives."""
     replicates: int
     seed: int
     method: str
     warnings: list[str]
+    _totals: dict[str, list[float]]
     _evidence: Evidence
+    _rmsd_noise: Floats | float
+    """The mean square of the replicates' RMSD."""
+
+    @cached_property
+    def test(self) -> pd.DataFrame:
+        """A row a chi-square: its sum over the items."""
+        columns = ["value", "df", "p_chi2", "p", "items"]
+        return pd.DataFrame.from_dict(self._totals, "index", columns=columns).rename_axis("statistic")
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each item's RMSD, less what sampling noise alone gives."""
+        is_known = self._evidence.recipe.design.has_enough
+        excess = np.maximum(self._evidence.statistic("rmsd")[0] ** 2 - self._rmsd_noise, 0)
+        return self.fit.model.for_all_items(np.where(is_known, np.sqrt(excess), np.nan))
 
     @property
     def statistics(self) -> list[str]:

@@ -50,7 +50,7 @@ class Curves:
         along = direction @ parameters.abilities_at(self.evidence.search.grid.nodes)
 
         order = np.argsort(along)
-        counts = self.evidence.at_nodes[1][layout.first_cell[row] :][: len(points), order]
+        counts = self.evidence.posterior_counts[layout.first_cell[row] :][: len(points), order]
         mass = counts.sum(axis=0)
         number = int(np.clip(mass.sum() // 12, 2, _GROUPS))
         group = ((np.cumsum(mass) - mass / 2) / mass.sum() * number).astype(int).clip(max=number - 1)

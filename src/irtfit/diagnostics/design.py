@@ -5,11 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints, starts_of
+from irtfit.arrays import Flags, Floats, Ints, starts_of
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine.lineup import Lineup
 from irtfit.fitting.calibration import Calibration
 from irtfit.models.layout import Layout
+
+LEAST_PERSONS = 30
+"""Behind a statistic of an item or of a pair."""
+
+
+@dataclass(frozen=True)
+class Forms:
+    """The distinct sets of items. Form `f` was answered by the persons `order[starts[f]:starts[f + 1]]`."""
+
+    order: Ints
+    starts: Ints
+    items: ResponseMatrix
+    """A row a form, whose answers are its items."""
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
 
 
 @dataclass(frozen=True)
@@ -54,12 +71,9 @@ class Design:
         return self.matrix.counts.sum(axis=1)
 
     @cached_property
-    def highest_totals(self) -> Ints:
-        """The total score that each person could have reached."""
-        steps = self.layout.categories - 1
-        if steps.min() == steps.max():
-            return self.matrix.lengths * int(steps[0])
-        return self.matrix.sum_by_person(steps[self.items]).astype(np.int64)
+    def has_enough(self) -> Flags:
+        """The items with enough persons for a statistic."""
+        return self.answered >= LEAST_PERSONS
 
     @cached_property
     def lineup(self) -> Lineup:
@@ -70,13 +84,16 @@ class Design:
         return len(self.matrix.answers) == self.matrix.n_persons * self.layout.n_items
 
     @cached_property
-    def forms(self) -> tuple[Ints, Ints]:
-        """The persons in an order that brings equal sets of items together, and where each set starts."""
+    def forms(self) -> Forms:
+        n_persons, n_items = self.matrix.n_persons, self.layout.n_items
         if self.is_complete:
-            return np.arange(self.matrix.n_persons), np.array([0, self.matrix.n_persons])
-        marks = np.random.default_rng(0).integers(2**62, size=self.layout.n_items)
-        keys = np.add.reduceat(marks[self.items], self.matrix.starts[:-1])
-        return np.argsort(keys, kind="stable"), starts_of(np.unique(keys, return_counts=True)[1])
+            order, starts = np.arange(n_persons), np.array([0, n_persons])
+        else:
+            marks = np.random.default_rng(0).integers(2**62, size=n_items)
+            keys = np.add.reduceat(marks[self.items], self.matrix.starts[:-1])
+            order, starts = np.argsort(keys, kind="stable"), starts_of(np.unique(keys, return_counts=True)[1])
+        examples = self.matrix.taken(order[starts[:-1]])
+        return Forms(order, starts, ResponseMatrix(examples.starts, examples.item_of_response(), n_items, 1))
 
     def by_item(self, by_cell: Floats) -> Floats:
         """Cells x anything as items x categories x anything, with 0 past an item's last category."""

@@ -5,16 +5,16 @@ responses each is taken over the persons who have it, and their covariance allow
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from irtfit.arrays import Floats, Ints, runs
 from irtfit.diagnostics.design import Design
-from irtfit.engine.grid import Grid
+from irtfit.engine.curves import chances_at, parameter_scores
 from irtfit.engine.search import Search
 
 MOST_MOMENTS = 5500
-_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Moments:
     first: Ints
     second: Ints
 
-    @property
+    @cached_property
     def cells(self) -> Ints:
         return np.flatnonzero(self.design.layout.category_of_cell > 0)
 
@@ -39,50 +39,62 @@ class Moments:
         return len(self.cells) + len(self.first)
 
 
-def score_moments(design: Design, probabilities: Floats) -> tuple[Floats, Floats]:
-    """Items x nodes: the mean and the variance of each item's score."""
-    chances, scores = design.by_item(probabilities), np.arange(design.matrix.n_levels)
-    means = scores @ chances
-    return means, ((scores[:, None] - means[:, None]) ** 2 * chances).sum(axis=1)
+class AtNodes:
+    """The fitted model on a grid that is a little finer than the fit's own."""
+
+    def __init__(self, design: Design, search: Search) -> None:
+        self.search, self.grid = search, search.grid_for_x(0.8 * search.spacing, search.radius + 0.5)
+        self.table = search.unknowns.standard_table(search.x)
+        self.chances = chances_at(design.layout, self.table, self.grid.nodes).copy()
+        """Cells x nodes."""
+        chances, scores = design.by_item(self.chances), np.arange(design.matrix.n_levels)
+        self.means = scores @ chances
+        """Items x nodes: the mean of each item's score, as `variances` has its variance."""
+        self.variances = ((scores[:, None] - self.means[:, None]) ** 2 * chances).sum(axis=1)
 
 
-def m2(moments: Moments, search: Search, grid: Grid, mean_products: Floats) -> tuple[float, int, float]:
+def m2(moments: Moments, model: AtNodes, mean_products: Floats) -> tuple[float, int, float]:
     """The statistic, its degrees of freedom, and the typical number of persons behind a moment."""
     from scipy.linalg import cholesky, solve_triangular
 
-    design, unknowns = moments.design, search.unknowns
+    first, second, count = moments.first, moments.second, model.search.unknowns.count
+    at_nodes = np.vstack([model.chances[moments.cells], model.means[first] * model.means[second]])
+    expected = at_nodes @ model.grid.weights
+    gaps = (
+        np.concatenate([_proportions(moments.design)[moments.cells], mean_products[first, second]]) - expected
+    )
 
-    def expected_from(probabilities: Floats) -> Floats:
-        means = np.arange(design.matrix.n_levels) @ design.by_item(probabilities)
-        products = (means * grid.weights) @ means.T
-        return np.concatenate(
-            [probabilities[moments.cells] @ grid.weights, products[moments.first, moments.second]]
-        )
-
-    probabilities = unknowns.probabilities(search.x, grid.nodes)
-    expected = expected_from(probabilities)
-    derivatives = []
-    for entry in zip(*np.nonzero(unknowns.free), strict=True):
-        moved = search.x.copy()
-        moved[entry] += _STEP
-        derivatives.append((expected_from(unknowns.probabilities(moved, grid.nodes)) - expected) / _STEP)
-
-    covariance = _covariance(moments, probabilities, grid.weights, expected)
+    covariance = _covariance(moments, model, at_nodes - expected[:, None])
     overlap, persons = _overlap(moments)
     covariance *= overlap
     covariance[np.diag_indices_from(covariance)] *= 1 + 1e-10
     root = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-    gaps = (
-        np.concatenate([_proportions(design)[moments.cells], mean_products[moments.first, moments.second]])
-        - expected
-    )
-    whitened = solve_triangular(root, np.column_stack([gaps, *derivatives]), lower=True, check_finite=False)
+    columns = np.column_stack([_derivatives(moments, model), gaps])
+    whitened = solve_triangular(root, columns, lower=True, check_finite=False)
+    triangle = np.asarray(np.linalg.qr(whitened, mode="r"))
 
     # What the parameters could have absorbed does not count. Rotations absorb nothing.
-    gaps, directions = whitened[:, 0], whitened[:, 1:]
-    basis = np.linalg.svd(directions / (np.linalg.norm(directions, axis=0) + 1e-300), full_matrices=False)[0]
-    absorbed = gaps @ basis[:, : unknowns.count]
-    return float(gaps @ gaps - absorbed @ absorbed), len(moments) - unknowns.count, persons
+    directions, gaps = triangle[:, :-1], triangle[:, -1]
+    if count < directions.shape[1]:
+        gaps = gaps @ np.linalg.svd(directions / (np.linalg.norm(directions, axis=0) + 1e-300))[0]
+    return float(gaps[count:] @ gaps[count:]), len(moments) - count, persons
+
+
+def _derivatives(moments: Moments, model: AtNodes) -> Floats:
+    """Moments x free parameters."""
+    design, layout, cells, weights = moments.design, moments.design.layout, moments.cells, model.grid.weights
+    of_chances = (
+        parameter_scores(layout, model.table, model.grid.nodes, model.chances) * model.chances[:, None]
+    )
+    of_means = np.arange(design.matrix.n_levels) @ design.by_item(of_chances.reshape(layout.n_cells, -1))
+    of_products = of_means.reshape(layout.n_items, layout.width, -1) @ (model.means * weights).T
+
+    tables, pairs = np.zeros((len(moments), *model.table.shape)), np.arange(len(cells), len(moments))
+    tables[np.arange(len(cells)), layout.item_of_cell[cells]] = of_chances[cells] @ weights
+    for item, partner in ((moments.first, moments.second), (moments.second, moments.first)):
+        tables[pairs, item] = of_products[item, :, partner]
+    unknowns = model.search.unknowns
+    return unknowns.chain_gradients(model.search.x, tables)[:, unknowns.free]
 
 
 def _proportions(design: Design) -> Floats:
@@ -92,27 +104,23 @@ def _proportions(design: Design) -> Floats:
     return counts / np.bincount(layout.item_of_cell, counts)[layout.item_of_cell]
 
 
-def _covariance(moments: Moments, probabilities: Floats, weights: Floats, expected: Floats) -> Floats:
+def _covariance(moments: Moments, model: AtNodes, centred: Floats) -> Floats:
     """For one person: the covariance through the trait, plus that through each shared item."""
-    design, layout, cells = moments.design, moments.design.layout, moments.cells
-    means, variances = score_moments(design, probabilities)
-    at_nodes = np.vstack([probabilities[cells], means[moments.first] * means[moments.second]])
-    through_trait = (at_nodes - expected[:, None]) * np.sqrt(weights)
-    covariance = through_trait @ through_trait.T
+    layout, weights, means = moments.design.layout, model.grid.weights, model.means
+    covariance = (centred * weights) @ centred.T
 
     first, second = moments.items
     for item, size in enumerate(layout.categories.tolist()):
         involved = np.flatnonzero((first == item) | (second == item))
-        chances = probabilities[layout.first_cell[item] :][:size]
-        partners = (first + second - item)[involved[size - 1 :]]
+        chances = model.chances[layout.first_cell[item] :][:size]
+        partners = (first[involved] + second[involved] - item)[size - 1 :]
         of_categories = np.eye(size)[1:, :, None] - chances[1:, None]
         of_pairs = (np.arange(size)[:, None] - means[item]) * means[partners, None]
-        loadings = (np.concatenate([of_categories, of_pairs]) * np.sqrt(chances * weights)).reshape(
-            len(involved), -1
-        )
-        covariance[np.ix_(involved, involved)] += loadings @ loadings.T
-    pairs = np.arange(len(cells), len(moments))
-    covariance[pairs, pairs] += (variances[moments.first] * variances[moments.second]) @ weights
+        loadings = np.concatenate([of_categories, of_pairs]) * np.sqrt(chances * weights)
+        loadings = loadings.reshape(len(involved), -1)
+        covariance.ravel()[involved[:, None] * len(covariance) + involved] += loadings @ loadings.T
+    pairs = np.arange(len(moments.cells), len(moments))
+    covariance[pairs, pairs] += (model.variances[moments.first] * model.variances[moments.second]) @ weights
     return covariance
 
 
@@ -122,9 +130,9 @@ def _overlap(moments: Moments) -> tuple[Floats | float, float]:
     if design.is_complete:
         effective = design.weights.sum() ** 2 / (design.weights**2).sum()
         return 1 / effective, float(effective)
-    order, starts = design.forms
-    weights, squares = (np.add.reduceat(design.weights[order] ** power, starts[:-1]) for power in (1, 2))
-    forms, (first, second) = design.matrix.taken(order[starts[:-1]]), moments.items
+    in_order, starts = design.weights[design.forms.order], design.forms.starts[:-1]
+    weights, squares = np.add.reduceat(in_order, starts), np.add.reduceat(in_order**2, starts)
+    forms, (first, second) = design.forms.items, moments.items
     shared, totals = np.zeros((len(moments), len(moments))), np.zeros(len(moments))
     for run in runs(np.arange(forms.n_persons + 1) * len(moments), 10_000_000):
         part = forms.run(run)

@@ -81,11 +81,10 @@ class Evidence:
     def counts(self, name: str) -> tuple[Floats, Floats]:
         """Items x groups x categories: the observed and expected counts behind a chi-square."""
         if name == "s_x2":
-            chances = np.ascontiguousarray(self.at_nodes[0])
-            found = self.recipe.sum_scores.tables(
-                self.search.sample.matrix.answers, chances, self.search.grid.weights
+            search = self.search
+            return self.recipe.sum_scores.tables(
+                search.sample.matrix.answers, self.chances, search.grid.weights
             )
-            return found.observed, found.expected
         tables = self.group_tables(name)
         if name != "bock":
             return tables.observed, tables.expected
@@ -120,17 +119,22 @@ class Evidence:
         return (gaps * solved[..., 0]).sum(axis=(1, 2))
 
     @cached_property
-    def at_nodes(self) -> tuple[Floats, Floats]:
-        """Cells x nodes: the probabilities and the posterior expected counts."""
+    def chances(self) -> Floats:
+        """Cells x nodes."""
         search = self.search
-        patterns, layout = search.sample.patterns, search.unknowns.layout
-        chances = chances_at(layout, search.unknowns.standard_table(search.x), search.grid.nodes)
-        return chances.copy(), patterns.expected_counts(chances, search.grid.weights)[1].copy()
+        return chances_at(
+            search.unknowns.layout, search.unknowns.standard_table(search.x), search.grid.nodes
+        ).copy()
+
+    @cached_property
+    def posterior_counts(self) -> Floats:
+        """Cells x nodes."""
+        return self.search.sample.patterns.expected_counts(self.chances, self.search.grid.weights)[1].copy()
 
     @cached_property
     def _deviations(self) -> dict[str, Floats]:
         design, weights = self.recipe.design, self.search.grid.weights
-        chances, counts = map(design.by_item, self.at_nodes)
+        chances, counts = design.by_item(self.chances), design.by_item(self.posterior_counts)
         persons = counts.sum(axis=1, keepdims=True)
         gaps = (counts - persons * chances) / (persons + 1e-30)
         categories = design.layout.categories

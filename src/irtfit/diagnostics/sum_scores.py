@@ -4,283 +4,153 @@ With missing responses, a person's expected response is conditional on their tot
 that they answered. Persons are then grouped by that total as a share of their own maximum.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints
-from irtfit.compiling import compiled, inlined
+from irtfit.arrays import Floats, Ints, runs
+from irtfit.compiling import compiled
 from irtfit.diagnostics.design import Design
-from irtfit.engine.lanes import WIDTH, fill, load, store, total, where_below
+from irtfit.diagnostics.recursion import Form, chances_given_total, make_levels
+from irtfit.diagnostics.sparse_cells import merge_sparse_cells
+from irtfit.engine.lanes import WIDTH
+from irtfit.parallel import map_tasks, sum_tasks
 
-LEAST_EXPECTED = 1.0
-_FAR = 6.0
-"""In standard deviations of the total score."""
+_LEFT_OUT = -1
+_RESPONSES_PER_TASK = 1_000_000
 
 
-@dataclass(frozen=True)
-class ScoreTables:
-    """Items x score groups x categories, after sparse cells have been merged."""
-
-    observed: Floats
-    expected: Floats
+class _Workspace(NamedTuple):
+    first_cells: Ints
+    reach: Ints
+    levels: Floats
+    given: Floats
+    """Totals x the form's items x categories."""
+    weight_of_total: Floats
+    group_of_total: Ints
 
 
 class SumScores:
     def __init__(self, design: Design) -> None:
-        self._design = design
-        self._most = design.highest_totals
-        self.top_score = int(np.median(self._most))
+        self._design, forms = design, design.forms
+        self._steps = design.layout.categories - 1
+        self._most = forms.items.sum_by_person(self._steps[forms.items.answers]).astype(np.int64)
+        """Each form's highest possible total."""
+        by_most = np.bincount(self._most, forms.sizes).cumsum()
+        middle = by_most.searchsorted([(by_most[-1] + 1) // 2, by_most[-1] // 2 + 1])
+        self.top_score = int(middle.mean())
+        """The median over persons of the highest possible total. The groups run from 0 to this."""
 
     def work(self, n_nodes: int) -> float:
         """About how many vector operations one set of tables takes."""
-        order, starts = self._design.forms
-        first = order[starts[:-1]]
-        lengths, most = self._design.matrix.lengths[first], self._most[first]
-        depth = np.where(np.diff(starts) > 1, np.log2(lengths + 1), 1.5)
-        return float((depth * most * (most + lengths)).sum() * n_nodes / WIDTH)
+        forms = self._design.forms
+        depth = np.where(forms.sizes > 1, np.log2(forms.items.lengths + 1), 1.5)
+        return float((depth * self._most * (self._most + forms.items.lengths)).sum() * n_nodes / WIDTH)
 
-    def tables(self, answers: Ints, probabilities: Floats, prior: Floats) -> ScoreTables:
-        """`probabilities` is cells x nodes."""
-        design, layout, size = self._design, self._design.layout, self._design.matrix.n_levels
-        longest, most = int(design.matrix.lengths.max()), int(self._most.max())
-        observed, expected = np.zeros((2, layout.n_items, self.top_score + 1, size))
-        levels = np.zeros((longest.bit_length() + 2, size + most + 1, WIDTH))
-        _tabulate(
-            *design.forms, design.matrix.starts, design.items, answers, design.weights, layout.first_cell,
-            layout.categories, probabilities, prior, np.empty(design.matrix.n_persons, dtype=np.int64),
-            np.empty(longest + 1, dtype=np.int64), levels,
-            np.empty((longest, most + 1, size)), observed, expected,
+    def tables(self, answers: Ints, chances: Floats, prior: Floats) -> tuple[Floats, Floats]:
+        """Observed and expected items x groups x categories, sparse cells merged, from cells x nodes."""
+        design, layout, forms = self._design, self._design.layout, self._design.forms
+        starts, size = design.matrix.starts, design.matrix.n_levels
+        some_persons = runs(starts, _RESPONSES_PER_TASK)
+        sums, groups = np.empty((2, design.matrix.n_persons), dtype=np.int64)
+        map_tasks(lambda run: _sum_answers(starts[run.start :], answers, sums[run]), some_persons)
+
+        expected = np.zeros((self.top_score + 1, layout.n_items, size))
+        _add_expected(
+            forms.order, forms.starts, forms.items.starts, forms.items.answers, layout.first_cell,
+            self._steps, sums, design.weights, chances, prior, self._workspace(), groups, expected,
         )  # fmt: skip
-        _merge_sparse_cells(layout.categories, observed, expected, np.empty((2, size)))
-        return ScoreTables(observed, expected)
+
+        def observed_in(run: slice) -> Floats:
+            counts = np.zeros((len(expected), layout.n_items * size))
+            _add_observed(starts[run.start :], answers, groups[run], design.weights[run], counts)
+            return counts.reshape(expected.shape)
+
+        observed = sum_tasks(observed_in, some_persons, expected.size)
+        observed, expected = (np.ascontiguousarray(table.swapaxes(0, 1)) for table in (observed, expected))
+        merge_sparse_cells(layout.categories, observed, expected)
+        return observed, expected
+
+    def _workspace(self) -> _Workspace:
+        longest, most = int(self._design.forms.items.lengths.max()), int(self._most.max())
+        size = self._design.matrix.n_levels
+        return _Workspace(
+            first_cells=np.empty(longest, dtype=np.int64),
+            reach=np.zeros(longest + 1, dtype=np.int64),
+            levels=make_levels(longest, most, size),
+            given=np.empty((most + 1, longest, size)),
+            weight_of_total=np.zeros(most + 1),
+            group_of_total=np.empty(most + 1, dtype=np.int64),
+        )
 
 
 @compiled
-def _tabulate(
+def _sum_answers(starts: Ints, answers: Ints, sums: Ints) -> None:
+    """A person's total score is this, less the sum of their items' lowest answers."""
+    for person in range(len(sums)):
+        summed = 0
+        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+            summed += answers[response]
+        sums[person] = summed
+
+
+@compiled
+def _add_observed(starts: Ints, answers: Ints, groups: Ints, weights: Floats, counts: Floats) -> None:
+    for person in range(len(groups)):
+        if groups[person] != _LEFT_OUT:
+            row, weight = counts[groups[person]], weights[person]
+            for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+                row[np.uint32(answers[response])] += weight
+
+
+@compiled
+def _add_expected(
     order: Ints,
     form_starts: Ints,
-    starts: Ints,
+    item_starts: Ints,
     items: Ints,
-    answers: Ints,
-    weights: Floats,
     first_cell: Ints,
-    n_categories: Ints,
-    probabilities: Floats,
+    steps: Ints,
+    sums: Ints,
+    weights: Floats,
+    chances: Floats,
     prior: Floats,
-    totals: Ints,
-    reach: Ints,
-    levels: Floats,
-    joint: Floats,
-    observed: Floats,
+    work: _Workspace,
+    groups: Ints,
     expected: Floats,
 ) -> None:
-    """Add each person's responses, and their chances given the person's total, to their group."""
-    top_score, size = observed.shape[1] - 1, observed.shape[2]
-    for form in range(len(form_starts) - 1):
-        example = order[form_starts[form]]
-        own = items[starts[example] : starts[example + 1]]
-        reach[0] = 0
+    """Form by form, give each person a group, and add their chances given their total to it."""
+    top_score, size = len(expected) - 1, expected.shape[2]
+    for number in range(len(form_starts) - 1):
+        members, own = (
+            order[form_starts[number] : form_starts[number + 1]],
+            items[item_starts[number] : item_starts[number + 1]],
+        )
+        least_sum = 0
         for at in range(len(own)):
-            reach[at + 1] = reach[at] + n_categories[own[at]] - 1
-        most = reach[len(own)]
+            work.first_cells[at], work.reach[at + 1] = first_cell[own[at]], work.reach[at] + steps[own[at]]
+            least_sum += own[at] * size
+        most = work.reach[len(own)]
         lowest, highest = most, 0
-        for position in range(form_starts[form], form_starts[form + 1]):
-            person, summed = order[position], 0
-            for at in range(len(own)):
-                summed += answers[np.uint64(starts[person] + at)] - own[at] * size
-            totals[person] = summed
-            lowest, highest = min(summed, lowest), max(summed, highest)
-        _chances_given_total(own, first_cell, reach, probabilities, prior, lowest, highest, levels, joint)
-        for position in range(form_starts[form], form_starts[form + 1]):
-            person = order[position]
-            score, weight = np.uint64(totals[person]), weights[person]
-            if score == 0 or score == most or len(own) < 2:
-                continue  # The total leaves no doubt about the responses.
-            if _sum(joint[0, score]) < 0.5:
-                continue  # The model cannot reach this total, so it has no expectation to compare.
-            group = np.uint64(score * top_score / most + 0.5)
-            for at in range(len(own)):
-                item = np.uint32(own[at])
-                observed[item, group, np.uint64(answers[np.uint64(starts[person] + at)] - item * size)] += (
-                    weight
-                )
-                for k in range(size):
-                    expected[item, group, k] += weight * joint[at, score, k]
+        for position in range(len(members)):
+            score = sums[members[position]] - least_sum
+            work.weight_of_total[score] += weights[members[position]]
+            lowest, highest = min(score, lowest), max(score, highest)
 
-
-@inlined
-def _chances_given_total(
-    own: Ints,
-    first_cell: Ints,
-    reach: Ints,
-    probabilities: Floats,
-    prior: Floats,
-    lowest: int,
-    highest: int,
-    levels: Floats,
-    joint: Floats,
-) -> None:
-    """`joint[item, total, category]` for the totals from `lowest` to `highest`.
-
-    Each item needs the distribution of the sum of all the others. Halving the items again and again
-    shares that work: `levels[depth]` holds the distribution for those outside the present half.
-    """
-    n_nodes, n_items, row = len(prior), len(own), levels.shape[1] * WIDTH
-    origin = joint.shape[2] * WIDTH  # Zeros stand before each level's score of 0.
-    for at in range(n_items):
+        form = Form(work.first_cells[: len(own)], work.reach[: len(own) + 1], lowest, highest)
+        chances_given_total(form, chances, prior, work.levels, work.given)
         for score in range(lowest, highest + 1):
-            for k in range(joint.shape[2]):
-                joint[at, score, k] = 0.0
-    for node in range(0, n_nodes, WIDTH):
-        if _is_out_of_reach(own, first_cell, reach, probabilities, node, lowest, highest):
-            continue
-        store(levels, origin, load(prior, node))
-        for leaf in range(n_items):
-            low, high, level = 0, n_items, origin
-            while high - low > 1:
-                middle = (low + high) // 2
-                inside = reach[high] - reach[low]
-                outside = reach[n_items] - inside
-                others = range(middle, high) if leaf < middle else range(low, middle)
-                low, high = (low, middle) if leaf < middle else (middle, high)
-                source, level = level, level + row
-                if low != leaf:
-                    continue  # An earlier item of this half has filled this level.
-                for other in others:
-                    steps = reach[other + 1] - reach[other]
-                    inside -= steps
-                    top = outside + steps if outside + steps < highest else highest
-                    for score in range(outside + 1, top + 1):
-                        store(levels, source + score * WIDTH, fill(0.0))
-                    cell, bottom = (
-                        first_cell[own[other]] * n_nodes + node,
-                        lowest - inside if lowest > inside else 0,
-                    )
-                    _add_item(probabilities, cell, steps, levels, source, level, bottom, top)
-                    source, outside = level, outside + steps
-            steps, cell = reach[leaf + 1] - reach[leaf], first_cell[own[leaf]] * n_nodes + node
-            for k in range(steps + 1):
-                chance = load(probabilities, cell + k * n_nodes)
-                for score in range(lowest, highest + 1):
-                    if score - k <= reach[n_items] - steps:
-                        joint[leaf, score, k] += total(chance * load(levels, level + (score - k) * WIDTH))
-    for at in range(n_items):
-        for score in range(lowest, highest + 1):
-            marginal = _sum(joint[at, score]) + 1e-300
-            for k in range(joint.shape[2]):
-                joint[at, score, k] /= marginal
-
-
-@inlined
-def _add_item(
-    probabilities: Floats,
-    cell: int,
-    steps: int,
-    levels: Floats,
-    source: int,
-    target: int,
-    bottom: int,
-    top: int,
-) -> None:
-    """One step of Lord & Wingersky's recursion. It runs downwards, so it may work in place."""
-    n_nodes = probabilities.shape[1]
-    lowest, second = load(probabilities, cell), load(probabilities, cell + n_nodes)
-    if steps == 1:
-        for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
-            store(
-                levels,
-                target + at,
-                lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH),
-            )
-        return
-    for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
-        mass = lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH)
-        for k in range(2, steps + 1):
-            mass += load(probabilities, cell + k * n_nodes) * load(levels, source + at - k * WIDTH)
-        store(levels, target + at, mass)
-
-
-@inlined
-def _is_out_of_reach(
-    own: Ints, first_cell: Ints, reach: Ints, probabilities: Floats, node: int, lowest: int, highest: int
-) -> bool:
-    """Whether these totals lie far in the tails at every one of these nodes."""
-    n_nodes, mean, variance = probabilities.shape[1], fill(0.0), fill(1.0)
-    for at in range(len(own)):
-        first, second = fill(0.0), fill(0.0)
-        for k in range(1, reach[at + 1] - reach[at] + 1):
-            term = fill(k) * load(probabilities, (first_cell[own[at]] + k) * n_nodes + node)
-            first, second = first + term, second + fill(k) * term
-        mean, variance = mean + first, variance + second - first * first
-    gap = where_below(mean, fill(lowest), fill(lowest) - mean, fill(0.0))
-    gap = where_below(fill(highest), mean, mean - fill(highest), gap)
-    return total(where_below(gap * gap, fill(_FAR**2) * variance, fill(1.0), fill(0.0))) == 0
-
-
-@inlined
-def _sum(values: Floats) -> float:
-    result = 0.0
-    for at in range(len(values)):
-        result += values[at]
-    return result
-
-
-@inlined
-def _merge_categories(observed: Floats, expected: Floats) -> bool:
-    """Join the rarest category to its rarer neighbour until none is sparse. Returns whether two remain."""
-    while True:
-        rarest, remaining = -1, 0
-        for k in range(len(expected)):
-            if expected[k] > 0:
-                remaining += 1
-                rarest = k if rarest < 0 or expected[k] <= expected[rarest] else rarest
-        if remaining < 2 or expected[rarest] >= LEAST_EXPECTED:
-            return remaining >= 2
-        below, above = rarest - 1, rarest + 1
-        while below >= 0 and expected[below] == 0:
-            below -= 1
-        while above < len(expected) and expected[above] == 0:
-            above += 1
-        into = above if below < 0 or (above < len(expected) and expected[above] < expected[below]) else below
-        observed[into], expected[into] = observed[into] + observed[rarest], expected[into] + expected[rarest]
-        observed[rarest] = expected[rarest] = 0.0
-
-
-@inlined
-def _merge_groups(observed: Floats, expected: Floats, group: int, into: int) -> None:
-    for k in range(observed.shape[1]):
-        observed[into, k] += observed[group, k]
-        expected[into, k] += expected[group, k]
-        observed[group, k] = expected[group, k] = 0.0
-
-
-@compiled
-def _merge_sparse_cells(
-    n_categories: Ints, all_observed: Floats, all_expected: Floats, trial: Floats
-) -> None:
-    """Kang & Chen's rule: first the extreme scores, then neighbouring groups, then categories."""
-    top = all_observed.shape[1] - 1
-    for item in range(len(n_categories)):
-        observed, expected, steps = all_observed[item], all_expected[item], n_categories[item] - 1
-        for score in range(steps if 2 * steps <= top else 0):
-            _merge_groups(observed, expected, score, steps)
-            _merge_groups(observed, expected, top - score, top - steps)
-        group = 0
-        while group <= top:
-            for k in range(trial.shape[1]):
-                trial[0, k], trial[1, k] = observed[group, k], expected[group, k]
-            if _sum(observed[group]) == 0 or _merge_categories(trial[0], trial[1]):
-                group += 1
+            weight, work.weight_of_total[score] = work.weight_of_total[score], 0.0
+            reached = 0.0
+            for k in range(size):
+                reached += work.given[score, 0, k]
+            # Some totals leave no doubt about the responses, and the model may never reach others.
+            if score == 0 or score == most or len(own) < 2 or reached < 0.5:
+                work.group_of_total[score] = _LEFT_OUT
                 continue
-            below, above = group - 1, group + 1
-            while below >= 0 and _sum(observed[below]) == 0:
-                below -= 1
-            while above <= top and _sum(observed[above]) == 0:
-                above += 1
-            if below < 0 and above > top:
-                break
-            upwards = below < 0 or (above <= top and _sum(observed[above]) < _sum(observed[below]))
-            _merge_groups(observed, expected, group, above if upwards else below)
-        for group in range(top + 1):
-            _merge_categories(observed[group], expected[group])
+            group = work.group_of_total[score] = int(score * top_score / most + 0.5)
+            for at in range(len(own)):
+                for k in range(size):
+                    expected[group, own[at], k] += weight * work.given[score, at, k]
+        for position in range(len(members)):
+            groups[members[position]] = work.group_of_total[sums[members[position]] - least_sum]

@@ -14,10 +14,10 @@ from irtfit.arrays import Flags, Floats, Ints, runs, starts_of
 from irtfit.engine.curves import chances_at, derivatives, parameter_scores
 from irtfit.engine.kernels import Choices
 from irtfit.engine.search import Search
-from irtfit.parallel import Progress, map_tasks
+from irtfit.parallel import Progress, map_tasks, sum_tasks
 
 _STEP = 1e-7
-_ENTRIES_IN_CACHE, _LEAST_RUN, _MOST_SUMS = 100_000, 256, 8
+_ENTRIES_IN_CACHE, _LEAST_RUN = 100_000, 256
 _WORK_PER_TASK = 3_000_000
 
 
@@ -141,19 +141,19 @@ class _Terms:
     def squared_mean_scores(self, weights: list[Floats]) -> Floats:
         """For each set of weights, the weighted sum of the outer products of the patterns' gradients."""
         size, n_patterns = int(self.is_parameter.sum()), len(self._patterns.weights)
-        all_runs = runs(np.arange(n_patterns + 1), max(_ENTRIES_IN_CACHE // size, _LEAST_RUN))
 
-        def add_up(some_runs: list[slice]) -> Floats:
-            sums = np.zeros((len(weights), size, size))
-            for run in some_runs:
-                gradients = self._gradients(run)
-                for total, own in zip(sums, weights, strict=True):
-                    is_plain = (own[run] == 1).all()  # BLAS halves the work of a product with itself.
-                    total += (gradients.T if is_plain else gradients.T * own[run]) @ gradients
-            return sums
+        def sums_in(run: slice) -> Floats:
+            gradients = self._gradients(run)
+            # BLAS halves the work of a matrix's product with itself.
+            return np.array(
+                [
+                    (gradients.T if (own[run] == 1).all() else gradients.T * own[run]) @ gradients
+                    for own in weights
+                ]
+            )
 
-        shares = [all_runs[first::_MOST_SUMS] for first in range(min(len(all_runs), _MOST_SUMS))]
-        return np.asarray(sum(map_tasks(add_up, shares)))
+        some_patterns = runs(np.arange(n_patterns + 1), max(_ENTRIES_IN_CACHE // size, _LEAST_RUN))
+        return sum_tasks(sums_in, some_patterns, len(weights) * size**2)
 
     def _gradients(self, run: slice) -> Floats:
         """Patterns x parameters."""

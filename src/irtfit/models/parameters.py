@@ -52,3 +52,15 @@ class Parameters:
     def probabilities(self, abilities: Floats) -> Floats:
         """Cells x persons, for persons x factors abilities."""
         return self.layout.probabilities(self.table, self.layout.eta(self.table, abilities.T))
+
+    def expected_scores(self, abilities: Floats) -> Floats:
+        """Items x persons: the mean category, for persons x factors abilities."""
+        means = self.layout.eta(self.table, abilities.T)
+        for group in self.layout.groups:
+            chances = group.family.probabilities(
+                means[group.items], self.table[group.items, group.shape_columns]
+            )
+            means[group.items] = (
+                chances[:, 1] if group.categories == 2 else np.arange(group.categories) @ chances
+            )
+        return means

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from irtfit.diagnostics.model_fit import DEPENDENT_Q3, ModelFit
+from irtfit.diagnostics.model_fit import ModelFit
+from irtfit.diagnostics.residuals import DEPENDENT_Q3
 from irtfit.errors import InputError
 from irtfit.fitting.fit import Fit
 from irtfit.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, legend, plain, styled
