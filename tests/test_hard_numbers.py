@@ -183,6 +183,19 @@ def test_only_maximum_likelihood_is_infinite_for_a_perfect_score(model):
         assert np.isfinite(scores["se"]).all()
 
 
+def test_with_two_factors_maximum_likelihood_is_infinite_just_where_a_line_parts_the_answers():
+    data = plain.binary(400, plain.simple_structure(2, 5) + np.linspace(0.1, 0.7, 10)[:, None])
+    fit = irtfit.fit(data, "2f-2pl")
+    # The likelihood rises for ever in a direction that favours every answer, and an edge is such a one.
+    edges = fit.model.slopes[:, ::-1] * [1, -1]
+    along = (2 * data.to_numpy() - 1)[:, :, None] * (fit.model.slopes @ np.vstack([edges, -edges]).T)
+    margin, scores = along.min(axis=1).max(axis=1), fit.scores(method="ml")
+    assert (margin > -1e-12).sum() > 20
+    assert np.isinf(scores[margin > -1e-12].drop(columns="n_responses")).all(axis=None)
+    assert np.isfinite(scores[margin < -0.01]).all(axis=None)
+    assert scores.notna().all(axis=None)
+
+
 @BOTH_KINDS
 def test_groups_with_no_common_item_are_reported(simulate, model):
     data = simulate(400, 8)

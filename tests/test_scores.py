@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 
 import irtfit
 from irtfit import InputError, Model, Spec
+from irtfit.engine.series import Series
 
 STORED = Path(__file__).parent / "stored"
 CORRELATED = [[1.5, 0.6], [0.6, 0.8]]
@@ -73,6 +74,17 @@ def test_wle_with_two_factors_maximises_the_likelihood_under_jeffreys_prior():
             )
 
         assert_allclose(found, minimize(loss, np.zeros(2)).x, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["map", "wle", "ml"])
+@pytest.mark.parametrize("model", ["rasch", "3pl", "grm", "gpcm"])
+def test_interpolated_scores_are_the_direct_ones(monkeypatch, model, method):
+    simulate = plain.ratings if model[0] == "g" else plain.binary
+    fit = irtfit.fit(simulate(2000, np.linspace(0.3, 3, 14), missing=0.2), model)
+    assert Series.where_quicker(fit.model.calibration.parameters, len(fit.data.matrix.answers), False)
+    interpolated = fit.scores(method=method)
+    monkeypatch.setattr(Series, "where_quicker", lambda *_, **__: None)
+    assert_frame_equal(interpolated, fit.scores(method=method), rtol=1e-5, atol=1e-6)
 
 
 def test_the_error_of_wle_comes_from_the_test_information():

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class ResponseMatrix:
     @property
     def n_persons(self) -> int:
         return len(self.starts) - 1
+
+    @cached_property
+    def kept(self) -> dict[type, Any]:
+        """For other layers to keep what they derive from these responses, for as long as those last."""
+        return {}
 
     @cached_property
     def lengths(self) -> Ints:
@@ -73,8 +79,16 @@ class ResponseMatrix:
         sums[answered] = np.add.reduceat(values, self.starts[:-1][answered], dtype=float)
         return sums
 
+    def sum_of_answers(self, values: Floats) -> Floats:
+        """Add up a value for each kind of answer into one for each person."""
+        sums = np.empty(self.n_persons)
+        _sum_answers(self.starts, self.answers, values, sums)
+        return sums
+
     def persons(self, keep: Flags) -> "ResponseMatrix":
         """Only these persons."""
+        if keep.all():
+            return self
         answers = self.answers[np.repeat(keep, self.lengths)]
         weights = None if self.weights is None else self.weights[keep]
         starts = starts_of(self.lengths[keep])
@@ -108,15 +122,18 @@ class ResponseMatrix:
         table[self.person_of_response(), self.item_of_response()] = values
         return table
 
+    @property
+    def repeats_are_likely(self) -> bool:
+        return self.n_items * math.log2(self.n_levels) < math.log2(self.n_persons + 1) + 6
+
     def distinct_persons(self) -> tuple[Ints, Ints | None]:
         """One person for each pattern and each person's pattern; or, where few repeat, all and `None`."""
         radix = self.n_levels + 1
-        repeats_likely = self.n_items * math.log2(self.n_levels) < math.log2(self.n_persons + 1) + 6
-        if not repeats_likely or self.n_items * math.log2(radix) > 53 or self.n_persons < 200:
+        if not self.repeats_are_likely or self.n_items * math.log2(radix) > 53 or self.n_persons < 200:
             return np.arange(self.n_persons), None
         places = float(radix) ** np.arange(self.n_items)[::-1]
         digits = np.outer(places, np.arange(1, radix)).ravel()
-        distinct, of_person = np.unique(self.sum_by_person(digits[self.answers]), return_inverse=True)
+        distinct, of_person = np.unique(self.sum_of_answers(digits), return_inverse=True)
         persons = np.empty(len(distinct), dtype=np.int64)
         persons[of_person] = np.arange(self.n_persons)
         return persons, of_person
@@ -186,6 +203,15 @@ def _gather(codes: Ints, answer_of: Ints, starts: Ints, answers: Ints) -> None:
 def _count(answers: Ints, counts: Ints) -> None:
     for response in range(len(answers)):
         counts[np.uint32(answers[response])] += 1
+
+
+@compiled
+def _sum_answers(starts: Ints, answers: Ints, values: Floats, sums: Floats) -> None:
+    for person in range(len(sums)):
+        summed = 0.0
+        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+            summed += values[np.uint32(answers[response])]
+        sums[person] = summed
 
 
 @compiled

@@ -82,9 +82,7 @@ class Evidence:
         """Items x groups x categories: the observed and expected counts behind a chi-square."""
         if name == "s_x2":
             search = self.search
-            return self.recipe.sum_scores.tables(
-                search.sample.matrix.answers, self.chances, search.grid.weights
-            )
+            return self.recipe.sum_scores.tables(search.sample.matrix, self.chances, search.grid.weights)
         tables = self.group_tables(name)
         if name != "bock":
             return tables.observed, tables.expected

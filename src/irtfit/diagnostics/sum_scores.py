@@ -10,6 +10,7 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints, runs
 from irtfit.compiling import compiled
+from irtfit.data.matrix import ResponseMatrix
 from irtfit.diagnostics.design import Design
 from irtfit.diagnostics.recursion import Form, chances_given_total, make_levels
 from irtfit.diagnostics.sparse_cells import merge_sparse_cells
@@ -34,7 +35,7 @@ class SumScores:
     def __init__(self, design: Design) -> None:
         self._design, forms = design, design.forms
         self._steps = design.layout.categories - 1
-        self._most = forms.items.sum_by_person(self._steps[forms.items.answers]).astype(np.int64)
+        self._most = forms.items.sum_of_answers(self._steps.astype(float)).astype(np.int64)
         """Each form's highest possible total."""
         by_most = np.bincount(self._most, forms.sizes).cumsum()
         middle = by_most.searchsorted([(by_most[-1] + 1) // 2, by_most[-1] // 2 + 1])
@@ -47,23 +48,25 @@ class SumScores:
         depth = np.where(forms.sizes > 1, np.log2(forms.items.lengths + 1), 1.5)
         return float((depth * self._most * (self._most + forms.items.lengths)).sum() * n_nodes / WIDTH)
 
-    def tables(self, answers: Ints, chances: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    def tables(self, matrix: ResponseMatrix, chances: Floats, prior: Floats) -> tuple[Floats, Floats]:
         """Observed and expected items x groups x categories, sparse cells merged, from cells x nodes."""
         design, layout, forms = self._design, self._design.layout, self._design.forms
-        starts, size = design.matrix.starts, design.matrix.n_levels
-        some_persons = runs(starts, _RESPONSES_PER_TASK)
-        sums, groups = np.empty((2, design.matrix.n_persons), dtype=np.int64)
-        map_tasks(lambda run: _sum_answers(starts[run.start :], answers, sums[run]), some_persons)
+        size, some_persons = matrix.n_levels, runs(matrix.starts, _RESPONSES_PER_TASK)
+        scores = np.arange(layout.n_items * size, dtype=float) % size
+        totals = np.concatenate(map_tasks(lambda run: matrix.run(run).sum_of_answers(scores), some_persons))
+        totals, groups = totals.astype(np.int64), np.empty(matrix.n_persons, dtype=np.int64)
 
         expected = np.zeros((self.top_score + 1, layout.n_items, size))
         _add_expected(
             forms.order, forms.starts, forms.items.starts, forms.items.answers, layout.first_cell,
-            self._steps, sums, design.weights, chances, prior, self._workspace(), groups, expected,
+            self._steps, totals, design.weights, chances, prior, self._workspace(), groups, expected,
         )  # fmt: skip
 
         def observed_in(run: slice) -> Floats:
             counts = np.zeros((len(expected), layout.n_items * size))
-            _add_observed(starts[run.start :], answers, groups[run], design.weights[run], counts)
+            _add_observed(
+                matrix.starts[run.start :], matrix.answers, groups[run], design.weights[run], counts
+            )
             return counts.reshape(expected.shape)
 
         observed = sum_tasks(observed_in, some_persons, expected.size)
@@ -85,16 +88,6 @@ class SumScores:
 
 
 @compiled
-def _sum_answers(starts: Ints, answers: Ints, sums: Ints) -> None:
-    """A person's total score is this, less the sum of their items' lowest answers."""
-    for person in range(len(sums)):
-        summed = 0
-        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
-            summed += answers[response]
-        sums[person] = summed
-
-
-@compiled
 def _add_observed(starts: Ints, answers: Ints, groups: Ints, weights: Floats, counts: Floats) -> None:
     for person in range(len(groups)):
         if groups[person] != _LEFT_OUT:
@@ -111,7 +104,7 @@ def _add_expected(
     items: Ints,
     first_cell: Ints,
     steps: Ints,
-    sums: Ints,
+    totals: Ints,
     weights: Floats,
     chances: Floats,
     prior: Floats,
@@ -126,14 +119,12 @@ def _add_expected(
             order[form_starts[number] : form_starts[number + 1]],
             items[item_starts[number] : item_starts[number + 1]],
         )
-        least_sum = 0
         for at in range(len(own)):
             work.first_cells[at], work.reach[at + 1] = first_cell[own[at]], work.reach[at] + steps[own[at]]
-            least_sum += own[at] * size
         most = work.reach[len(own)]
         lowest, highest = most, 0
         for position in range(len(members)):
-            score = sums[members[position]] - least_sum
+            score = totals[members[position]]
             work.weight_of_total[score] += weights[members[position]]
             lowest, highest = min(score, lowest), max(score, highest)
 
@@ -153,4 +144,4 @@ def _add_expected(
                 for k in range(size):
                     expected[group, own[at], k] += weight * work.given[score, at, k]
         for position in range(len(members)):
-            groups[members[position]] = work.group_of_total[sums[members[position]] - least_sum]
+            groups[members[position]] = work.group_of_total[totals[members[position]]]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -44,6 +45,16 @@ class Patterns:
         cls, matrix: ResponseMatrix, layout: Layout, cell_of_answer: Ints, merge: bool = True
     ) -> "Patterns":
         """Answers whose cell is negative are left out. `merge` joins equal patterns."""
+        # A fit's scores, predictions and statistics all come back to the same responses.
+        request = merge and matrix.repeats_are_likely, cell_of_answer.tobytes(), layout.categories.tobytes()
+        last_request, patterns = matrix.kept.get(cls, (None, None))
+        if request != last_request:
+            patterns = cls._encode(matrix, layout, cell_of_answer, merge)
+            matrix.kept[cls] = request, patterns
+        return cast(Patterns, patterns)
+
+    @classmethod
+    def _encode(cls, matrix: ResponseMatrix, layout: Layout, cell_of_answer: Ints, merge: bool) -> "Patterns":
         persons, of_person = matrix.distinct_persons() if merge else (np.arange(matrix.n_persons), None)
         weights = matrix.person_weights
         if of_person is not None:

@@ -86,5 +86,6 @@ class Posterior:
         def moments(abilities: Floats, _: Floats) -> Floats:
             return np.vstack([abilities - centre[:, None], (abilities - centre[:, None]) ** 2])
 
-        first, second = np.hsplit(self.means(moments).common, 2)
+        found = self.means(moments).common
+        first, second = found[:, : len(centre)], found[:, len(centre) :]
         return first + centre, np.sqrt(np.maximum(second - first**2, 0))

@@ -88,7 +88,7 @@ class Calibration:
         logliks[matrix.lengths == 0] = 0.0
         if self.count_unseen(matrix).any():
             losses = np.where(self.counts == 0, np.log(self.fallback), 0.0)
-            logliks += matrix.sum_by_person(losses.ravel()[matrix.answers])
+            logliks += matrix.sum_of_answers(losses.ravel())
         return logliks
 
     def abilities(self, matrix: ResponseMatrix, method: str) -> tuple[Floats, Floats]:

@@ -147,7 +147,9 @@ class Model(Displayed):
             theta, errors = self.calibration.abilities(responses.matrix, require_scoring_method(method))
         names = factor_columns("theta", self.n_factors) + factor_columns("se", self.n_factors)
         columns = dict(zip(names, [*theta.T, *errors.T], strict=True))
-        return pd.DataFrame({**columns, "n_responses": responses.matrix.lengths}, responses.persons)
+        return pd.DataFrame(
+            {**columns, "n_responses": responses.matrix.lengths.copy()}, responses.persons, copy=False
+        )
 
     def predict(self, data: Any, *, jobs: int = -1) -> pd.DataFrame:
         """Persons x items: P(correct), or the expected score, over each person's posterior."""

@@ -118,6 +118,11 @@ class Layout:
     def category_of_cell(self) -> Ints:
         return np.arange(self.n_cells) - self.first_cell[self.item_of_cell]
 
+    def sum_within_items(self, by_cell: Floats) -> Floats:
+        """Cells x anything: each cell gets the sum over its item's cells."""
+        order = np.argsort(self.first_cell)
+        return np.repeat(np.add.reduceat(by_cell, self.first_cell[order]), self.categories[order], axis=0)
+
     def eta(self, table: Floats, points: Floats) -> Floats:
         """Items x points, for factors x points of the trait."""
         return table[:, :1] * points if self.factors == 1 else table[:, : self.factors] @ points

@@ -1,6 +1,7 @@
 """The numbers that make a model: item parameters and the trait's distribution."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class Parameters:
     @property
     def covariance(self) -> Floats:
         return self.root @ self.root.T
+
+    @cached_property
+    def precision(self) -> Floats:
+        return np.asarray(np.linalg.pinv(self.covariance, hermitian=True))
 
     def signed_lengths(self) -> Floats:
         """Each item's slope, or with several factors the length of its slopes."""

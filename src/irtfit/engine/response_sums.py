@@ -1,0 +1,114 @@
+"""Each person's score and information at an ability of their own, summed over their responses."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.compiling import compiled
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.engine.lineup import NOBODY, Lineup
+from irtfit.models.parameters import Parameters
+
+_NUDGE = 1e-6
+
+
+class Sums(NamedTuple):
+    """By person, and then by one, two and three factors."""
+
+    gradient: Floats
+    information: Floats
+    skew: Floats
+    """The sum of P' P'' / P. It has no rows unless it was asked for."""
+
+    @classmethod
+    def zeros(cls, persons: int, factors: int, with_skew: bool) -> "Sums":
+        shapes = (
+            (persons, factors),
+            (persons, factors, factors),
+            (persons * with_skew, factors, factors, factors),
+        )
+        return cls(*map(np.zeros, shapes))
+
+
+class DirectSums:
+    """From the families' curves at each person's ability. Every answer must have a cell."""
+
+    def __init__(self, parameters: Parameters, cell_of_answer: Ints, matrix: ResponseMatrix) -> None:
+        self._parameters, self._cell_of_answer, self._matrix = parameters, cell_of_answer, matrix
+        self._line_up(np.arange(matrix.n_persons), matrix)
+
+    def _line_up(self, persons: Ints, matrix: ResponseMatrix) -> None:
+        layout, self._persons = self._parameters.layout, persons
+        answered = np.bincount(
+            layout.item_of_cell[self._cell_of_answer], matrix.counts.ravel(), layout.n_items
+        )
+        self._lineup = Lineup(layout, self._cell_of_answer, answered.astype(np.int64))
+        self._lines = self._lineup.deal(self._matrix, persons)
+
+    def at(self, theta: Floats, wanted: Flags, with_skew: bool, observed: bool = False) -> Sums:
+        """For the `wanted` persons at least. The information is the expected one, unless `observed`."""
+        number = np.count_nonzero(wanted)
+        if number > np.count_nonzero(wanted[self._persons]) or 0 < number < 0.4 * len(self._persons) - 40:
+            self._line_up(np.flatnonzero(wanted), self._matrix.persons(wanted))
+        sums = Sums.zeros(len(theta), theta.shape[1], with_skew)
+        for slab in self._lineup.slabs:
+            rows, who = self._parameters.table[slab.item_of_row], self._lines.persons[slab.rows]
+            eta = np.empty(who.shape)
+            _place(who, rows, theta, eta)
+            chances, scores = slab.group.curves(eta, rows[:, slab.group.shape_columns])
+            nudged = scores
+            if observed or with_skew:
+                nudged = slab.group.curves(eta + _NUDGE, rows[:, slab.group.shape_columns])[1]
+            _add_up(who, self._lines.categories[slab.rows], rows, chances, scores, nudged, observed, sums)
+        return sums
+
+
+@compiled
+def _place(persons: Ints, rows: Floats, theta: Floats, eta: Floats) -> None:
+    for row in range(persons.shape[0]):
+        for at in range(persons.shape[1]):
+            eta[row, at] = rows[row, 0] * theta[persons[row, at], 0]
+        for factor in range(1, theta.shape[1]):
+            for at in range(persons.shape[1]):
+                eta[row, at] += rows[row, factor] * theta[persons[row, at], factor]
+
+
+@compiled
+def _add_up(
+    persons: Ints,
+    categories: Ints,
+    rows: Floats,
+    chances: Floats,
+    scores: Floats,
+    nudged: Floats,
+    observed: bool,
+    sums: Sums,
+) -> None:
+    gradient, information, skew = sums
+    for row in range(persons.shape[0]):
+        for at in range(persons.shape[1]):
+            if persons[row, at] == NOBODY:
+                break
+            person, given = np.uint32(persons[row, at]), categories[row, at]
+            curvature = third = 0.0
+            for k in range(chances.shape[1]):
+                score = scores[row, k, at]
+                change = (nudged[row, k, at] - score) * (1 / _NUDGE)
+                curvature += chances[row, k, at] * score * score
+                third += chances[row, k, at] * score * (change + score * score)
+            if observed:
+                curvature = (scores[row, given, at] - nudged[row, given, at]) * (1 / _NUDGE)
+            if gradient.shape[1] == 1:  # Without the loops below, this is three times as fast.
+                slope = rows[row, 0]
+                gradient[person, 0] += scores[row, given, at] * slope
+                information[person, 0, 0] += curvature * slope * slope
+                if len(skew):
+                    skew[person, 0, 0, 0] += third * slope * slope * slope
+                continue
+            for u in range(gradient.shape[1]):
+                gradient[person, u] += scores[row, given, at] * rows[row, u]
+                for v in range(gradient.shape[1]):
+                    information[person, u, v] += curvature * rows[row, u] * rows[row, v]
+                    for w in range(gradient.shape[1] if len(skew) else 0):
+                        skew[person, u, v, w] += third * rows[row, u] * rows[row, v] * rows[row, w]
