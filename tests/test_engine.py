@@ -151,8 +151,9 @@ def test_fits_run_in_threads_and_after_a_fork():
             assert pool.apply_async(_loglik_of_a_large_fit, [0]).get(60) == expected[0]
 
 
-def test_the_standard_errors_of_long_tests_are_close_to_the_exact_ones(monkeypatch):
-    data = plain.binary(300, 200)
+@pytest.mark.parametrize(("persons", "missing"), [(300, 0), (12_000, 0.97)])
+def test_the_standard_errors_of_many_items_are_close_to_the_exact_ones(monkeypatch, persons, missing):
+    data = plain.binary(persons, 200, missing=missing)
     exact = irtfit.fit(data, "2pl").items
     monkeypatch.setattr("irtfit.engine.covariance.MOST_EXACT_PARAMETERS", 10)
     approximate = irtfit.fit(data, "2pl").items

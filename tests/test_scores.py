@@ -87,6 +87,18 @@ def test_interpolated_scores_are_the_direct_ones(monkeypatch, model, method):
     assert_frame_equal(interpolated, fit.scores(method=method), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["eap", "map", "wle", "ml"])
+@pytest.mark.parametrize(("mean", "unit"), [(50, 10), (1000, 200), (0, 0.01)])
+def test_a_bank_on_another_scale_gives_the_same_scores_on_that_scale(method, mean, unit):
+    slopes, intercepts = np.linspace(0.4, 2, 12), np.linspace(-2, 2, 12)
+    plain_bank = irtfit.Model(slopes, intercepts, guessing=0.15)
+    scaled = irtfit.Model(slopes / unit, intercepts - slopes * mean / unit, 0.15, mean, unit**2)
+    data = plain_bank.simulate(500).responses
+    expected, found = plain_bank.scores(data, method), scaled.scores(data, method)
+    assert_allclose((found["theta"] - mean) / unit, expected["theta"], atol=1e-5)
+    assert_allclose(found["se"] / unit, expected["se"], rtol=1e-4)
+
+
 def test_the_error_of_wle_comes_from_the_test_information():
     model = Model([0.7, 1, 1.4, 2], [1, 0.5, 0, -0.5])
     scores = model.scores(np.eye(4), "wle")

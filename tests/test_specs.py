@@ -137,3 +137,11 @@ def test_long_form_is_never_spread_out():
     fit = irtfit.fit(long, "rasch")
     assert fit.converged
     assert fit.scores(method="wle")["n_responses"].eq(4).all()
+
+
+@pytest.mark.parametrize(
+    ("simulate", "persons", "name"),
+    [(plain.binary, 100, "2pl"), (plain.binary, 99, "2pl+prior"), (plain.ratings, 100, "grm")],
+)
+def test_the_default_model_suits_the_data(simulate, persons, name):
+    assert irtfit.fit(simulate(persons, 10)).name == name

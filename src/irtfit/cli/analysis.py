@@ -14,7 +14,6 @@ from irtfit.cli.terminal import note, progress_bar
 from irtfit.data.responses import Responses
 from irtfit.errors import InputError
 from irtfit.fitting.fit import Fit
-from irtfit.selection.candidates import default_model
 from irtfit.selection.comparison import POINTWISE
 
 
@@ -154,4 +153,4 @@ def _read(options: Namespace) -> Responses:
 
 def _fit(options: Namespace, data: Responses) -> Fit:
     with progress_bar("Fitting"):
-        return irtfit.fit(data, options.model or default_model(data.matrix), jobs=options.jobs)
+        return irtfit.fit(data, options.model, jobs=options.jobs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from irtfit.arrays import Flags, Floats
 from irtfit.engine.bounds import Bounds
-from irtfit.engine.information import observed_information
+from irtfit.engine.information import observed_information, own_information
 from irtfit.engine.likelihood import Point
 from irtfit.engine.search import Search
 from irtfit.models.rotation import varimax_angles
@@ -123,10 +123,10 @@ def _has_no_flat_direction(information: Floats) -> bool:
 
 
 def _approximate(search: Search, point: Point, estimated: Flags) -> Floats:
-    """With thousands of items the abilities are nearly known, apart from their origin and unit."""
+    """Among thousands of items, each shares little with the others but the trait's origin and unit."""
     identity = np.eye(estimated.shape[1])
     both = estimated[:, :, None] & estimated[:, None]
-    blocks = np.linalg.inv(np.where(both, point.information + 1e-9 * identity, identity))
+    blocks = np.linalg.inv(np.where(both, own_information(search) + 1e-9 * identity, identity))
     moves = search.unknowns.frame_moves(point.x)
     blocks += np.einsum("mri,mrj->rij", moves, moves) / search.sample.patterns.persons
     if (weights := search.sample.matrix.weights) is not None:

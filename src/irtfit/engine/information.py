@@ -19,6 +19,7 @@ from irtfit.parallel import Progress, map_tasks, sum_tasks
 _STEP = 1e-7
 _ENTRIES_IN_CACHE, _LEAST_RUN = 100_000, 256
 _WORK_PER_TASK = 3_000_000
+_RESPONSES_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ def observed_information(
     terms = _Terms(search)
     weights = [search.sample.patterns.weights] + ([] if spread_weights is None else [spread_weights])
     squared_means, *spread = terms.squared_mean_scores(weights)
-    gradient, complete = terms.complete_data()
+    gradient, blocks = terms.complete_data()
+    item, column = np.nonzero(terms.is_parameter)
+    complete = blocks[item[:, None], column[:, None], column] * (item[:, None] == item)
     by_table = complete - terms.mean_squared_scores(progress) + squared_means
 
     def by_x(matrix: Floats) -> Floats:
@@ -49,6 +52,13 @@ def observed_information(
 
     observed = by_x(by_table) + _bend_outside_the_data(search, gradient, estimated)
     return Information(observed, by_x(spread[0]) if spread else None)
+
+
+def own_information(search: Search) -> Floats:
+    """Rows x columns x columns: the blocks on the diagonal alone, which take only one pass."""
+    terms = _Terms(search)
+    blocks = search.unknowns.chain_information(search.x, terms.complete_data()[1] - terms.own_covariances())
+    return blocks + search.penalty.alone(search.x).information if search.penalty else blocks
 
 
 class _Group(NamedTuple):
@@ -72,7 +82,7 @@ class _Terms:
         self.is_parameter = layout.is_parameter
 
     def complete_data(self) -> tuple[Floats, Floats]:
-        """The gradient, and the information were the counts those of persons with known abilities."""
+        """Each item's gradient, and its information were the counts those of persons with known abilities."""
         layout, nodes = self._layout, self._grid.nodes
 
         def gradient_at(items: Floats) -> Floats:
@@ -83,8 +93,30 @@ class _Terms:
         blocks = np.stack(
             [gradient - gradient_at(self._items + step) for step in _STEP * np.eye(layout.width)]
         )
-        item, column = np.nonzero(self.is_parameter)
-        return gradient, blocks[column[:, None], item, column] * (item[:, None] == item) / _STEP
+        return gradient, blocks.swapaxes(0, 1) / _STEP
+
+    def own_covariances(self) -> Floats:
+        """Items x columns x columns: the sum of the persons' posterior covariances of the item's scores."""
+        layout, blocks = (
+            self._layout,
+            np.zeros((self._layout.n_items, self._layout.width, self._layout.width)),
+        )
+        np.add.at(
+            blocks,
+            layout.item_of_cell,
+            np.einsum("cq,cvq,cwq->cvw", self._counts, self._scores, self._scores),
+        )
+        for run in runs(self._cells.starts, _RESPONSES_AT_ONCE):
+            cells, means = self._cells.run(run), self._mean_scores(run)
+            items, weights = (
+                layout.item_of_cell[cells.answers],
+                np.repeat(self._patterns.weights[run], cells.lengths),
+            )
+            for row, column in np.ndindex(layout.width, layout.width):
+                blocks[:, row, column] -= np.bincount(
+                    items, weights * means[:, row] * means[:, column], layout.n_items
+                )
+        return blocks
 
     def mean_squared_scores(self, progress: Progress | None) -> Floats:
         """An item's rows come from a pass over each group of persons who answered it alike."""
@@ -157,17 +189,19 @@ class _Terms:
 
     def _gradients(self, run: slice) -> Floats:
         """Patterns x parameters."""
-        cells, layout = self._cells.run(run), self._layout
-        chosen = Choices(self._scores, cells.starts, cells.answers)
-        means = (
-            self._patterns.run(run).posterior_means(self._chances, self._grid.weights, chosen=chosen).chosen
-        )
+        cells, layout, means = self._cells.run(run), self._layout, self._mean_scores(run)
         if len(means) < cells.n_persons * layout.n_items:
             table = np.zeros((cells.n_persons, layout.n_items, layout.width))
             table[cells.person_of_response(), layout.item_of_cell[cells.answers]] = means
             means = table
         means = means.reshape(cells.n_persons, -1)
         return means if self.is_parameter.all() else means[:, self.is_parameter.ravel()]
+
+    def _mean_scores(self, run: slice) -> Floats:
+        """Responses x columns: the posterior means."""
+        cells, patterns = self._cells.run(run), self._patterns.run(run)
+        chosen = Choices(self._scores, cells.starts, cells.answers)
+        return patterns.posterior_means(self._chances, self._grid.weights, chosen=chosen).chosen
 
 
 def _bend_outside_the_data(search: Search, table_gradient: Floats, estimated: Flags) -> Floats:

@@ -19,7 +19,9 @@ from irtfit.engine.blocks import Blocks
 from irtfit.engine.lanes import WIDTH, dot, fill, load, store, total, where_below
 
 FLOOR = 1e-100
-"""No table entry is smaller, and a long product is lifted by this factor before it can underflow."""
+"""No table entry is smaller."""
+_LIFT = FLOOR**-2
+"""A long product grows by this factor when it falls below the floor, so two more rows cannot underflow it."""
 _LONG_PRODUCT = 200
 _NARROW_POSTERIOR, _NO_MASS = 16, 1e-20
 
@@ -239,11 +241,11 @@ def _joint(work: Pass, pattern: np.uint64, prior: Floats) -> tuple[float, float]
 @compiled
 def _lifted_joint(table: Floats, rows: Ints, prior: Floats, joint: Floats) -> tuple[float, float]:
     """Each node counts its own lifts, since one that looks hopeless halfway may win in the end."""
-    floor, lift, one, tile = fill(FLOOR), fill(1 / FLOOR), fill(1.0), table.shape[1]
+    floor, lift, one, tile = fill(FLOOR), fill(_LIFT), fill(1.0), table.shape[1]
     for at in range(0, len(prior), WIDTH):
-        product, lifts = one, fill(0.0)
-        for row in range(len(rows)):
-            product *= load(table, rows[row] * tile + at)
+        product, lifts = load(table, rows[0] * tile + at) if len(rows) % 2 else one, fill(0.0)
+        for row in range(np.uint64(len(rows) % 2), np.uint64(len(rows)), np.uint64(2)):
+            product *= load(table, rows[row] * tile + at) * load(table, rows[row + np.uint64(1)] * tile + at)
             lifts = where_below(product, floor, lifts + one, lifts)
             product = where_below(product, floor, product * lift, product)
         store(joint, at, product * load(prior, at))
@@ -255,6 +257,6 @@ def _lifted_joint(table: Floats, rows: Ints, prior: Floats, joint: Floats) -> tu
     marginal = 0.0
     for node in range(len(prior)):
         behind = joint[1, node] - fewest
-        joint[0, node] *= 1.0 if behind == 0 else FLOOR if behind == 1 else 0.0
+        joint[0, node] *= 1.0 if behind == 0 else 1 / _LIFT if behind == 1 else 0.0
         marginal += joint[0, node]
-    return marginal, fewest * math.log(FLOOR)
+    return marginal, -fewest * math.log(_LIFT)

@@ -16,6 +16,7 @@ from irtfit.engine.search import Convergence
 from irtfit.errors import InputError, counted, listing, warn
 from irtfit.files import PathLike
 from irtfit.fitting.calibration import calibrate
+from irtfit.fitting.defaults import default_model
 from irtfit.fitting.health import diagnose
 from irtfit.fitting.model import Model
 from irtfit.fitting.uncertainty import StandardErrors, standard_errors
@@ -179,17 +180,19 @@ class Fit(Displayed):
         return list(blocks)
 
 
-def fit(data: Any, model: SpecLike = "2pl", *, jobs: int = -1) -> Fit:
+def fit(data: Any, model: SpecLike | None = None, *, jobs: int = -1) -> Fit:
     """Fit a model by marginal maximum likelihood.
 
     Args:
         data: `Responses`, a path, a table, or an array with NaN for no response.
         model: A name such as `"2pl"` or `"2f-grm+prior"`, a `Spec`, or the path of a TOML `Spec`.
+            By default `2pl`, or `grm` for ratings, with `+prior` under 100 responses to a typical item.
         jobs: The number of threads, or -1 for all cores. The result does not depend on it.
     """
-    spec = as_spec(model)
+    spec = None if model is None else as_spec(model)  # A mistyped name is refused before a long read.
     with using(jobs):
-        result = fit_quietly(as_responses(data), spec, jobs)
+        responses = as_responses(data)
+        result = fit_quietly(responses, spec or as_spec(default_model(responses.matrix)), jobs)
     warn(result.warnings)
     return result
 

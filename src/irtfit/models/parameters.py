@@ -41,8 +41,16 @@ class Parameters:
 
     def standard_table(self) -> Floats:
         """The same model's parameters on the scale of `z`, where the engine's grids lie."""
+        return self._centred_table(self.slopes @ self.root)
+
+    def centred_in(self, units: Floats) -> "Parameters":
+        """The same model for the trait less its mean, in these units."""
+        table = self._centred_table(self.slopes * units)
+        return Parameters(self.layout, table, np.zeros(len(units)), self.root / units[:, None])
+
+    def _centred_table(self, slopes: Floats) -> Floats:
         table = self.table + self.layout.is_intercept * (self.slopes @ self.mean)[:, None]
-        table[:, : self.layout.factors] = self.slopes @ self.root
+        table[:, : self.layout.factors] = slopes
         return table
 
     def abilities_at(self, nodes: Floats) -> Floats:

@@ -38,7 +38,6 @@ class Findings:
     def of(cls, result: Comparison, progress: Progress | None = None) -> "Findings":
         fit = result.fits[result.recommended(next(iter(result.rankings), "persons"))]
         check = item_fit(fit, seed=result.seed, jobs=fit.jobs, progress=progress)
-        result.calibration(fit.name)
         return cls(result, check, model_fit(fit, jobs=fit.jobs))
 
 

@@ -3,18 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from irtfit.data.codebook import Codebook
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.errors import InputError, listing
 from irtfit.fitting.calibration import unknowns_for
+from irtfit.fitting.defaults import ENOUGH_FOR_SLOPES, outline
 from irtfit.models.resolve import UnidentifiedError
 from irtfit.models.spec import Spec, as_spec
 
 # Each candidate, and the responses that it needs for a typical item.
-_BINARY = {"rasch": 0, "2pl": 100, "3pl": 200, "2f-2pl": 200, "2pl+prior": 0, "3pl+prior": 0}
-_POLYTOMOUS = {"pcm": 0, "gpcm": 100, "grm": 100, "2f-grm": 200}
+_BINARY = {"rasch": 0, "2pl": ENOUGH_FOR_SLOPES, "3pl": 200, "2f-2pl": 200, "2pl+prior": 0, "3pl+prior": 0}
+_POLYTOMOUS = {"pcm": 0, "gpcm": ENOUGH_FOR_SLOPES, "grm": ENOUGH_FOR_SLOPES, "2f-grm": 200}
 _POLYTOMOUS_WITH_PRIORS = {"gpcm+prior": 0, "grm+prior": 0}
 _PRIORS_MATTER_BELOW = 500
 _MOST_ITEMS_FOR_FACTORS = 500
@@ -22,8 +21,8 @@ _MOST_ITEMS_FOR_FACTORS = 500
 
 def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list[Spec], dict[str, str]]:
     """The models that suit the data, and why each of the others was left out."""
-    is_binary, n_items, typical = _outline(matrix)
-    needs = _BINARY | ({"rasch+prior": 0} if typical < _BINARY["2pl"] else {})
+    is_binary, n_items, typical = outline(matrix)
+    needs = _BINARY | ({"rasch+prior": 0} if typical < ENOUGH_FOR_SLOPES else {})
     if not is_binary:
         needs = _POLYTOMOUS | (_POLYTOMOUS_WITH_PRIORS if typical < _PRIORS_MATTER_BELOW else {})
     unknowns_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.
@@ -42,20 +41,6 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
         else:
             candidates.append(spec)
     return candidates, left_out
-
-
-def default_model(matrix: ResponseMatrix) -> str:
-    """The one model for a command to fit. Without priors, too few responses let slopes run away."""
-    is_binary, _, typical = _outline(matrix)
-    name = "2pl" if is_binary else "grm"
-    return name if typical >= (_BINARY | _POLYTOMOUS)[name] else f"{name}+prior"
-
-
-def _outline(matrix: ResponseMatrix) -> tuple[bool, int, float]:
-    """Whether all items are binary, how many of them vary, and those items' median number of responses."""
-    kinds = np.count_nonzero(matrix.counts, axis=1)
-    answered = matrix.counts.sum(axis=1)[kinds > 1]
-    return bool(kinds.max() <= 2), len(answered), float(np.median(answered)) if len(answered) else 0.0
 
 
 def _is_identified(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> bool:

@@ -94,6 +94,14 @@ def compare(
         sums,
         matrix,
         assigned,
+        {
+            name: [
+                (fold.calibration, split)
+                for fold, split in zip(results, splits, strict=True)
+                if fold.calibration
+            ]
+            for name, results in by_fold.items()
+        },
     )
     warn(result.warnings)
     return result

@@ -1,6 +1,6 @@
 """The result of `compare`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from irtfit.data.responses import Responses
 from irtfit.display import Block, Displayed, Table, decimals, p_value, table_of
 from irtfit.errors import InputError, counted, listing
 from irtfit.files import PathLike
+from irtfit.fitting.calibration import Calibration
 from irtfit.fitting.fit import Fit
 from irtfit.models.rotation import loadings_of
 from irtfit.parallel import Progress, map_tasks, using
@@ -19,6 +20,7 @@ from irtfit.selection import criteria, verdict
 from irtfit.selection.cross_validation import Split, calibration_bins
 
 POINTWISE = ("cvll_mp", "cvll_mr", "cvll_mr_integrated")
+_BINS, _LEAST_IN_A_BIN = 20, 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,7 +41,8 @@ class Comparison(Displayed):
     _sums: dict[str, Floats]
     _matrix: ResponseMatrix
     _assigned: dict[str, Ints]
-    _calibrations: dict[str, pd.DataFrame] = field(default_factory=dict)
+    _response_fits: dict[str, list[tuple[Calibration, Split]]]
+    """For each model, the folds of responses that it could be fitted to."""
 
     @cached_property
     def rankings(self) -> dict[str, verdict.Ranking]:
@@ -110,20 +113,13 @@ class Comparison(Displayed):
         """Held-out responses in bins of predicted chance: `n`, and the `predicted` and `observed` shares."""
         if model not in self.fits:
             raise InputError(f"There is no model '{model}' here. The models are {listing(self.fits, 12)}.")
-        if model not in self._calibrations:
-            fit = self.fits[model]
-            splits = [Split("responses", self._assigned["responses"], fold) for fold in range(self.n_folds)]
-            with using(fit.jobs):
-                parts = map_tasks(
-                    lambda split: calibration_bins(self._matrix, self.data.codebook, fit.spec, split, 20),
-                    splits,
-                )
-            totals = np.sum(parts, axis=0)
-            n, predicted, observed = totals[:, totals[0] >= 10]
-            self._calibrations[model] = pd.DataFrame(
-                {"n": n, "predicted": predicted / n, "observed": observed / n}
+        with using(self.fits[model].jobs):
+            parts = map_tasks(
+                lambda fold: calibration_bins(self._matrix, *fold, _BINS), self._response_fits[model]
             )
-        return self._calibrations[model]
+        totals = sum(parts, np.zeros((3, _BINS)))
+        n, predicted, observed = totals[:, totals[0] >= _LEAST_IN_A_BIN]
+        return pd.DataFrame({"n": n, "predicted": predicted / n, "observed": observed / n})
 
     @cached_property
     def standings(self) -> pd.DataFrame:

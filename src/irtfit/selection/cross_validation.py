@@ -40,6 +40,8 @@ class FoldResult:
     unseen: int
     """Held-out responses of a kind that the training set lacked."""
     failure: str = ""
+    calibration: Calibration | None = None
+    """Kept for a fold of responses, whose predictions may be wanted again."""
 
 
 def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Split) -> FoldResult:
@@ -48,22 +50,15 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
         calibration, result = calibrate(training, codebook, spec)
     except InputError as error:
         return FoldResult({}, False, 0, str(error))
+    converged, unseen = result.convergence.converged, int(calibration.count_unseen(held_out).sum())
     if split.task == "persons":
-        scores = {"cvll_mp": calibration.person_logliks(held_out)}
-    else:
-        scores = _score_responses(calibration, training, held_out)
-    return FoldResult(scores, result.convergence.converged, int(calibration.count_unseen(held_out).sum()))
+        return FoldResult({"cvll_mp": calibration.person_logliks(held_out)}, converged, unseen)
+    return FoldResult(_score_responses(calibration, training, held_out), converged, unseen, "", calibration)
 
 
-def calibration_bins(
-    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Split, bins: int
-) -> Floats:
+def calibration_bins(matrix: ResponseMatrix, calibration: Calibration, split: Split, bins: int) -> Floats:
     """Held-out categories in bins of predicted chance: their weight, chances and occurrences."""
     training, held_out = split.sets(matrix)
-    try:
-        calibration = calibrate(training, codebook, spec)[0]
-    except InputError:  # The comparison already shows this fold as failed.
-        return np.zeros((3, bins))
     held_out, totals = calibration.modelled(held_out), np.zeros((3, bins))
     lowest = held_out.answers - held_out.answers % matrix.n_levels
     for level in range(matrix.n_levels == 2, matrix.n_levels):

@@ -1,0 +1,20 @@
+"""The model to fit where the user names none."""
+
+import numpy as np
+
+from irtfit.data.matrix import ResponseMatrix
+
+ENOUGH_FOR_SLOPES = 100
+"""Responses to a typical item. With fewer, and no priors, slopes run away."""
+
+
+def default_model(matrix: ResponseMatrix) -> str:
+    is_binary, _, typical = outline(matrix)
+    return ("2pl" if is_binary else "grm") + "+prior" * (typical < ENOUGH_FOR_SLOPES)
+
+
+def outline(matrix: ResponseMatrix) -> tuple[bool, int, float]:
+    """Whether all items are binary, how many of them vary, and those items' median number of responses."""
+    kinds = np.count_nonzero(matrix.counts, axis=1)
+    answered = matrix.counts.sum(axis=1)[kinds > 1]
+    return bool(kinds.max() <= 2), len(answered), float(np.median(answered)) if len(answered) else 0.0
