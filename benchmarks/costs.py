@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -63,48 +62,6 @@ def scaling():
     print(f"ASSISTments, 2pl+prior with standard errors: {seconds:.1f} s, {peak:.2f} GB")
 
 
-def _features(persons, items, folder):
-    responses = workloads.binary(persons, items, seed=10)
-    path, saved = Path(folder, "responses.csv"), Path(folder, "fit.json")
-    pd.DataFrame(responses).add_prefix("q").to_csv(path, index=False)
-    data = irtfit.read(path)
-    fit = irtfit.fit(data)
-    truth = fit.model
-    sample = truth.simulate(persons)
-    fit.save(saved)
-    return {
-        "read": lambda: irtfit.read(path),
-        "fit": lambda: irtfit.fit(data),
-        "fit and standard errors": lambda: irtfit.fit(data).items,
-        "eap": fit.scores,
-        "wle": lambda: fit.scores(method="wle"),
-        "predict": fit.predict,
-        "compare": lambda: irtfit.compare(data, ["rasch", "2pl"]),
-        "item_fit, 20 replicates": lambda: irtfit.item_fit(fit, replicates=20),
-        "model_fit": lambda: irtfit.model_fit(fit),
-        "simulate": lambda: truth.simulate(persons),
-        "elpl_mr": lambda: irtfit.elpl_mr(fit, sample),
-        "save and load": lambda: (fit.save(saved), irtfit.load(saved)),
-    }
-
-
-def growth():
-    """Each feature at 5,000 x 30, and the ratios of time and of NumPy's peak memory at ten times that."""
-    table = {}
-    for label, shape in {"base": (5_000, 30), "persons": (50_000, 30), "items": (5_000, 300)}.items():
-        with tempfile.TemporaryDirectory() as folder:
-            for name, run in _features(*shape, folder).items():
-                seconds = best_time(run, 0.2)[0]
-                tracemalloc.start()
-                run()
-                table[name, label] = seconds, tracemalloc.get_traced_memory()[1]
-                tracemalloc.stop()
-    for name in dict.fromkeys(name for name, _ in table):
-        base = table[name, "base"]
-        ratios = (f"{table[name, grown][k] / base[k]:.1f}" for grown in ("persons", "items") for k in (0, 1))
-        print(f"| {name} | {base[0] * 1e3:.1f} | {' | '.join(ratios)} |")
-
-
 def _time_reading(path, ours):
     from pyarrow import csv
 
@@ -138,6 +95,19 @@ def report():
         print(f"{shape}: analysis {middle - start:.1f} s, drawing {drawing:.1f} s, {size:.1f} MB")
 
 
+_COMMAND_SIZES = ((1_000, 20), (10_000, 40), (100_000, 40))
+_COMMANDS = (
+    "check {persons}.csv",
+    "fit {persons}.csv --save {persons}.json",
+    "score {persons}.json {persons}.csv --out scores.csv",
+    "simulate --persons {persons} --items {items} --out simulated.csv",
+    "items {persons}.csv",
+    "compare {persons}.csv",
+    "compare {persons}.csv --report report.html",
+    "plan {persons}.json --models rasch,2pl --replications 20",
+)
+
+
 def command():
     """Whole processes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -151,25 +121,23 @@ def command():
             return time.perf_counter() - start
 
         def best(*arguments):
-            return min(run(*arguments) for _ in range(4))
+            first = run(*arguments)
+            return min(first, *(run(*arguments) for _ in range(3 if first < 5 else 1)))
 
-        pd.DataFrame(workloads.binary(1000, 20, seed=13)).add_prefix("q").to_csv(
-            Path(folder, "a.csv"), index=False
-        )
-        print(f"first compare, compiling: {run('-m', 'irtfit', 'compare', 'a.csv'):.2f} s")
+        for persons, items in _COMMAND_SIZES:
+            table = pd.DataFrame(workloads.binary(persons, items, seed=13)).add_prefix("q")
+            table.to_csv(Path(folder, f"{persons}.csv"), index=False)
+        print(f"first compare, compiling: {run('-m', 'irtfit', 'compare', '1000.csv'):.2f} s")
         for code in ("import numpy", "import numba, pandas, scipy.special"):
             print(f"{code}: {best('-c', code):.3f} s")
-        commands = (
-            "--help",
-            "compare a.csv",
-            "check a.csv",
-            "fit a.csv --save fit.json",
-            "score fit.json a.csv",
-            "items a.csv",
-            "compare a.csv --report a.html",
-        )
-        for words in commands:
-            print(f"irtfit {words}: {best('-m', 'irtfit', *words.split()):.3f} s", flush=True)
+        for words in ("--help", "study predictive-1 --replications 100"):
+            print(f"irtfit {words}: {best('-m', 'irtfit', *words.split()):.3f} s")
+        for words in _COMMANDS:
+            lines = (words.format(persons=persons, items=items).split() for persons, items in _COMMAND_SIZES)
+            print(
+                f"| {words} | {' | '.join(format(best('-m', 'irtfit', *line), '.2f') for line in lines)} |",
+                flush=True,
+            )
 
 
 def cores():
@@ -186,4 +154,4 @@ def cores():
         print(f"{name}: {one:.2f} s on one core, {two:.2f} s on two: {one / two:.2f} times", flush=True)
 
 
-SECTIONS = (scaling, growth, reading, report, command, cores)
+SECTIONS = (scaling, reading, report, command, cores)

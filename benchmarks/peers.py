@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -88,31 +88,58 @@ def all_peers(responses, model):
     return [t for peer in (r_packages, pypi_mirt, theta_irt) for t in peer(responses, model)]
 
 
-def python_features(responses):
-    """For each feature of a 2PL, the seconds and the name of each Python peer that has it."""
+def pypi_mirt_features(responses, model):
+    """A function for each feature that it has, under the names of `features.ours`."""
     import mirt
+
+    codes = np.nan_to_num(responses, nan=-1).astype(int)
+    options = {"model": model.upper(), "accelerate": "squarem"}
+    fit = mirt.fit_mirt(codes, compute_standard_errors=False, **options)
+
+    def eap():
+        return mirt.fscores(fit, codes).theta.reshape(-1, 1)
+
+    return {
+        **{name: partial(mirt.fscores, fit, codes, name.upper()) for name in ("map", "wle", "ml")},
+        "eap": eap,
+        "eap, new data": eap,
+        "standard errors": Extra(
+            partial(mirt.fit_mirt, codes, **options),
+            partial(mirt.fit_mirt, codes, compute_standard_errors=False, **options),
+        ),
+        "predict": lambda: fit.model.probability(eap()),
+        "s_x2": partial(mirt.itemfit, fit, codes, ["S_X2"]),
+        "m2": partial(mirt.compute_fit_indices, fit, codes),
+        "q3": lambda: mirt.Q3(fit.model, codes, eap()),
+        "person fit": partial(mirt.personfit, fit, codes, statistics=["Zh"]),
+        "compare": partial(mirt.cross_validate, model.upper(), codes, mirt.KFold(8, random_state=0)),
+        "simulate": partial(mirt.simdata, fit, len(codes), seed=0),
+        "save and load": lambda: type(fit).from_json(fit.to_json()),
+    }
+
+
+def theta_irt_features(responses, model):
     import theta
 
-    codes, floats = responses.astype(int), responses.astype(float)
-    options = {"model": "2PL", "accelerate": "squarem"}
-    bare, fit = best_time(partial(mirt.fit_mirt, codes, compute_standard_errors=False, **options), 0.3)
-    other = theta.fit(floats, "2PL")
-    runs = {
-        "PyPI mirt": {
-            name: partial(mirt.fscores, fit, codes, name.upper()) for name in ("eap", "map", "wle", "ml")
-        }
-        | {
-            "standard errors": partial(mirt.fit_mirt, codes, **options),
-            "s_x2": partial(mirt.itemfit, fit, codes, ["S_X2"]),
-            "m2": partial(mirt.compute_fit_indices, fit, codes),
-        },
-        "theta-irt": {name: partial(other.score, floats, name.upper()) for name in ("eap", "map", "ml")},
-    }
-    if len(responses) <= 10_000:  # Beyond that it takes many times as long as PyPI mirt.
-        runs["theta-irt"]["standard errors"] = partial(other.standard_errors, floats)
-    found = defaultdict(list)
-    for program, features in runs.items():
-        for name, run in features.items():
-            includes_fit = (program, name) == ("PyPI mirt", "standard errors")
-            found[name].append((best_time(run, 0.3)[0] - includes_fit * bare, program))
-    return found
+    if model != "2pl":
+        return {}
+    floats = responses.astype(float)
+    fit = theta.fit(floats, "2PL")
+    runs = {name: partial(fit.score, floats, name.upper()) for name in ("eap", "map", "ml")}
+    runs["eap, new data"] = runs["eap"]
+    if responses.size <= 400_000 and responses.shape[1] <= 40:  # Beyond that PyPI mirt is far quicker.
+        runs["standard errors"] = partial(fit.standard_errors, floats)
+    return runs
+
+
+class Extra(NamedTuple):
+    """A feature that can only be timed as the difference between two calls."""
+
+    with_it: Callable
+    without: Callable
+
+
+def seconds_of(run):
+    if isinstance(run, Extra):
+        return seconds_of(run.with_it) - seconds_of(run.without)
+    return best_time(run, 0.3)[0]

@@ -7,18 +7,16 @@ import sys
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from statistics import geometric_mean
 
 import costs
+import features
 import numpy as np
 import peers
 import workloads
 from peers import Timing, best_time
 
 import irtfit
-from irtfit.fitting.uncertainty import standard_errors
-from irtfit.parallel import using
 from irtfit.studies.design import load_design
 from irtfit.studies.truth import Truth
 
@@ -94,27 +92,8 @@ def study():
     )
 
 
-def features():
-    """Beside the Python peers, which are faster here than the R packages."""
-    for persons, items in ((1_000, 20), (10_000, 40), (100_000, 40)):
-        responses = workloads.binary(persons, items, seed=9)
-        fit, theirs = irtfit.fit(responses), peers.python_features(responses)
-        ours = {name: partial(fit.scores, responses, name) for name in ("eap", "map", "wle", "ml")}
-        ours |= {
-            "standard errors": partial(standard_errors, fit.estimate),
-            "s_x2": partial(irtfit.item_fit, fit, "s_x2", replicates=0),
-            "m2": partial(irtfit.model_fit, fit),
-        }
-        for name, run in ours.items():
-            with using(-1):
-                seconds = best_time(run, 0.3)[0]
-            took, program = min(theirs[name])
-            times = f"{seconds * 1e3:.1f} ms, {program} {took * 1e3:.1f} ms"
-            print(f"{persons:,} x {items}, {name}: {times}: {took / seconds:.1f} times as fast", flush=True)
-
-
-BESIDE_PEERS = (binary, polytomous, further, seven_models, item_fit, study, features)
-SECTIONS = {section.__name__: section for section in (*BESIDE_PEERS, *costs.SECTIONS)}
+BESIDE_PEERS = (binary, polytomous, further, seven_models, item_fit, study)
+SECTIONS = {section.__name__: section for section in (*BESIDE_PEERS, *features.SECTIONS, *costs.SECTIONS)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", irtfit.FitWarning)

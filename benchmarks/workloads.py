@@ -1,6 +1,7 @@
 """The data sets that the benchmarks time, made without irtfit so that every program gets the same."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,13 @@ def graded(persons, items, *, categories=5, seed=0):
 
 def with_gaps(responses, share, *, seed=0):
     return np.where(np.random.default_rng(seed).random(responses.shape) < share, np.nan, responses)
+
+
+def in_booklets(responses, booklets):
+    """Each person answers two neighbouring blocks of items, of as many blocks as there are booklets."""
+    persons, items = responses.shape
+    ahead = (np.arange(items) * booklets // items - np.arange(persons)[:, None]) % booklets
+    return np.where(ahead < 2, responses, np.nan)
 
 
 def learning_log(persons, items, *, each=60, seed=0):
@@ -78,6 +86,18 @@ FURTHER_FITS = {
     "2pl sparse 8,000 x 150": ("2pl", lambda: with_gaps(binary(8_000, 150, seed=104), 0.9)),
     "3pl 3,000 x 25": ("3pl", lambda: binary(3_000, 25, guessing=0.15, seed=105)),
     "gpcm 4,000 x 12, 9 categories": ("gpcm", lambda: graded(4_000, 12, categories=9, seed=106)),
+}
+SIZES = {
+    f"{persons:,} x {items}": ("2pl", partial(binary, persons, items, seed=9))
+    for persons, items in ((1_000, 20), (10_000, 40), (100_000, 40))
+}
+SHAPES = {
+    "tall 200,000 x 12": ("2pl", lambda: binary(200_000, 12, seed=201)),
+    "wide 300 x 400": ("2pl", lambda: binary(300, 400, seed=202)),
+    "sparse 10,000 x 80": ("2pl", lambda: with_gaps(binary(10_000, 80, seed=203), 0.85)),
+    "booklets 7,000 x 84": ("2pl", lambda: in_booklets(binary(7_000, 84, seed=204), 7)),
+    "9 categories 5,000 x 15": ("grm", lambda: graded(5_000, 15, categories=9, seed=205)),
+    "steep 5,000 x 25": ("2pl", lambda: binary(5_000, 25, steepness=3, seed=206)),
 }
 
 

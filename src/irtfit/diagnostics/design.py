@@ -97,5 +97,7 @@ class Design:
 
     def by_item(self, by_cell: Floats) -> Floats:
         """Cells x anything as items x categories x anything, with 0 past an item's last category."""
-        table = by_cell[self.cell_of_answer] * (self.cell_of_answer >= 0)[:, None]
+        table = by_cell
+        if len(self.layout.groups) > 1:
+            table = by_cell[self.cell_of_answer] * (self.cell_of_answer >= 0)[:, None]
         return table.reshape(self.layout.n_items, self.matrix.n_levels, -1)
