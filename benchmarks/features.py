@@ -40,7 +40,7 @@ def ours(responses, model, folder):
         "s_x2": partial(irtfit.item_fit, fit, "s_x2", replicates=0),
         "item fit, 20 replicates": partial(irtfit.item_fit, fit, replicates=20),
         "m2": partial(irtfit.model_fit, fit),
-        "q3": lambda: irtfit.model_fit(fit).q3,
+        "m2 and q3": lambda: irtfit.model_fit(fit).q3,
         "person fit": partial(irtfit.person_fit, fit),
         "simulate": partial(fit.model.simulate, len(responses)),
         "elpl_mr": partial(irtfit.elpl_mr, fit, sample),
@@ -49,11 +49,11 @@ def ours(responses, model, folder):
     }
 
 
-def is_absent(name, run):
+def is_absent(name, runs):
     """Whether these data are beyond the statistic."""
-    if name == "m2":
-        return math.isnan(run().m2)
-    return name == "s_x2" and run().table["value"].isna().all()
+    if name.startswith("m2"):
+        return math.isnan(runs["m2"]().m2)
+    return name == "s_x2" and runs[name]().table["value"].isna().all()
 
 
 def fastest_peer(rivals, name):
@@ -75,9 +75,10 @@ def beside_peers(cases):
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             # Ours all go first, since the peers' threads spin for a while after their work.
             runs = ours(responses, model, folder)
-            times = {name: peers.seconds_of(run) for name, run in runs.items() if not is_absent(name, run)}
+            times = {name: peers.seconds_of(run) for name, run in runs.items() if not is_absent(name, runs)}
             rivals = [
-                found(responses, model) for found in (peers.pypi_mirt_features, peers.theta_irt_features)
+                peers.pypi_mirt_features(responses, model, Path(folder, "peer.json")),
+                peers.theta_irt_features(responses, model),
             ]
             for name in runs:
                 cell = f"{times[name] * 1e3:,.{times[name] < 0.01:d}f}" if name in times else "absent"
@@ -104,8 +105,9 @@ def growth():
     costs = {}
     for shape in ((5_000, 30), (50_000, 30), (5_000, 300)):
         with tempfile.TemporaryDirectory() as folder:
-            for name, run in ours(workloads.binary(*shape, seed=10), "2pl", folder).items():
-                seconds = math.nan if is_absent(name, run) else peers.seconds_of(run)
+            runs = ours(workloads.binary(*shape, seed=10), "2pl", folder)
+            for name, run in runs.items():
+                seconds = math.nan if is_absent(name, runs) else peers.seconds_of(run)
                 tracemalloc.start()
                 run()
                 costs.setdefault(name, []).append((seconds, tracemalloc.get_traced_memory()[1]))

@@ -88,7 +88,7 @@ def all_peers(responses, model):
     return [t for peer in (r_packages, pypi_mirt, theta_irt) for t in peer(responses, model)]
 
 
-def pypi_mirt_features(responses, model):
+def pypi_mirt_features(responses, model, saved):
     """A function for each feature that it has, under the names of `features.ours`."""
     import mirt
 
@@ -110,11 +110,11 @@ def pypi_mirt_features(responses, model):
         "predict": lambda: fit.model.probability(eap()),
         "s_x2": partial(mirt.itemfit, fit, codes, ["S_X2"]),
         "m2": partial(mirt.compute_fit_indices, fit, codes),
-        "q3": lambda: mirt.Q3(fit.model, codes, eap()),
+        "m2 and q3": lambda: (mirt.compute_fit_indices(fit, codes), mirt.Q3(fit.model, codes, eap())),
         "person fit": partial(mirt.personfit, fit, codes, statistics=["Zh"]),
         "compare": partial(mirt.cross_validate, model.upper(), codes, mirt.KFold(8, random_state=0)),
         "simulate": partial(mirt.simdata, fit, len(codes), seed=0),
-        "save and load": lambda: type(fit).from_json(fit.to_json()),
+        "save and load": lambda: (saved.write_text(fit.to_json()), type(fit).from_json(saved.read_text())),
     }
 
 

@@ -173,7 +173,7 @@ def test_knots_give_the_grids_own_likelihood_and_gradient(simulate, model):
     assert_allclose(interpolated.gradient, exact.gradient, atol=2e-3)
 
 
-@pytest.mark.parametrize(("items", "model"), [(12, "2f-2pl"), (1500, "2pl+prior")])
+@pytest.mark.parametrize(("items", "model"), [(16, "2f-2pl"), (1500, "2pl+prior")])
 def test_tiles_of_nodes_change_nothing(monkeypatch, items, model):
     fit, found = irtfit.fit(plain.binary(120, items, missing=0.2), model), []
     search = fit.estimate.search

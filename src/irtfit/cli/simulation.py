@@ -22,7 +22,7 @@ def simulate(options: Namespace) -> None:
     if options.truth and (options.model or options.items is not None):
         raise InputError("--model and --items describe random items, so they do not go with TRUTH.")
     model = _truth(options.truth) if options.truth else _random_model(options)
-    simulation = model.simulate(options.persons, options.seed, options.missing)
+    simulation = model.simulate(options.persons, options.seed, options.missing, jobs=options.jobs)
     deliver(options, simulation.responses.astype("Int64"))
     for path, table in ((options.abilities, simulation.abilities), (options.parameters, model.items)):
         if path:

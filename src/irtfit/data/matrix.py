@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from irtfit.arrays import Flags, Floats, Ints, starts_of
 from irtfit.compiling import compiled
@@ -126,6 +127,7 @@ class ResponseMatrix:
     def repeats_are_likely(self) -> bool:
         return self.n_items * math.log2(self.n_levels) < math.log2(self.n_persons + 1) + 6
 
+    @cached_property
     def distinct_persons(self) -> tuple[Ints, Ints | None]:
         """One person for each pattern and each person's pattern; or, where few repeat, all and `None`."""
         radix = self.n_levels + 1
@@ -133,7 +135,7 @@ class ResponseMatrix:
             return np.arange(self.n_persons), None
         places = float(radix) ** np.arange(self.n_items)[::-1]
         digits = np.outer(places, np.arange(1, radix)).ravel()
-        distinct, of_person = np.unique(self.sum_of_answers(digits), return_inverse=True)
+        of_person, distinct = pd.factorize(self.sum_of_answers(digits), sort=True)
         persons = np.empty(len(distinct), dtype=np.int64)
         persons[of_person] = np.arange(self.n_persons)
         return persons, of_person

@@ -6,15 +6,19 @@ responses each is taken over the persons who have it, and their covariance allow
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints, runs
+from irtfit.arrays import Floats, Ints, runs, starts_of
 from irtfit.diagnostics.design import Design
 from irtfit.engine.curves import chances_at, parameter_scores
 from irtfit.engine.search import Search
+from irtfit.parallel import sum_tasks
 
 MOST_MOMENTS = 5500
+_SPARSE = 0.2
+"""The share of the items that a form has, below which sparse products are quicker."""
 
 
 @dataclass(frozen=True)
@@ -130,17 +134,27 @@ def _overlap(moments: Moments) -> tuple[Floats | float, float]:
     if design.is_complete:
         effective = design.weights.sum() ** 2 / (design.weights**2).sum()
         return 1 / effective, float(effective)
+    from scipy.sparse import csc_array
+
     in_order, starts = design.weights[design.forms.order], design.forms.starts[:-1]
     weights, squares = np.add.reduceat(in_order, starts), np.add.reduceat(in_order**2, starts)
     forms, (first, second) = design.forms.items, moments.items
-    shared, totals = np.zeros((len(moments), len(moments))), np.zeros(len(moments))
-    for run in runs(np.arange(forms.n_persons + 1) * len(moments), 10_000_000):
+    is_sparse = len(forms.answers) < _SPARSE * forms.n_persons * forms.n_items
+
+    def sums_in(run: slice) -> Floats:
         part = forms.run(run)
-        present = part.spread(np.ones(len(part.answers)), 0.0) > 0
-        has = (present[:, first] & present[:, second]).astype(float)
-        totals += weights[run] @ has
-        has *= np.sqrt(squares[run])[:, None]
-        shared += has.T @ has
+        present: Any = part.spread(np.ones(len(part.answers)), 0.0)
+        present = csc_array(present) if is_sparse else np.asfortranarray(present)
+        has = present[:, first] * present[:, second]
+        weighted = has * np.sqrt(squares[run])[:, None]
+        shared = weighted.T @ weighted
+        return np.vstack([shared.toarray() if is_sparse else shared, weights[run] @ has])
+
+    entries = forms.lengths**2 if is_sparse else np.full(forms.n_persons, len(moments))
+    sums = sum_tasks(
+        sums_in, runs(starts_of(entries), max(len(moments) ** 2 // 4, 500_000)), len(moments) ** 2
+    )
+    shared, totals = sums[:-1], sums[-1]
     shared /= totals
     shared /= totals[:, None]
     return shared, float((1 / shared.diagonal()).mean())

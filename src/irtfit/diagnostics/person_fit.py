@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Floats, runs
+from irtfit.arrays import Floats, Ints, runs
+from irtfit.compiling import compiled
 from irtfit.data.matrix import ResponseMatrix
+from irtfit.engine.lineup import NOBODY
+from irtfit.engine.response_sums import DirectSums, inverses
 from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
 from irtfit.parallel import map_tasks, using
+
+_RESPONSES_AT_ONCE = 200_000
 
 
 def person_fit(fit: Fit | Model, data: Any = None, method: str = "wle", *, jobs: int = -1) -> pd.DataFrame:
@@ -29,7 +34,8 @@ def person_fit(fit: Fit | Model, data: Any = None, method: str = "wle", *, jobs:
         usable = np.isfinite(theta).all(axis=1) & (matrix.lengths > model.n_factors + 1)
         theta[~usable] = 0.0
         parts = map_tasks(
-            lambda run: _lz_star(calibration, matrix.run(run), theta[run]), runs(matrix.starts, 60_000)
+            lambda run: _lz_star(calibration, matrix.run(run), theta[run]),
+            runs(matrix.starts, _RESPONSES_AT_ONCE),
         )
     values = np.where(usable, np.concatenate(parts), np.nan)
     return pd.DataFrame(
@@ -39,26 +45,49 @@ def person_fit(fit: Fit | Model, data: Any = None, method: str = "wle", *, jobs:
 
 def _lz_star(calibration: Calibration, matrix: ResponseMatrix, theta: Floats) -> Floats:
     """The log-likelihood's residual, less the part that estimating the ability takes up."""
-    parameters = calibration.parameters
-    cells = calibration.cell_of_answer[matrix.answers]
-    slopes, eta = parameters.at_responses(cells, theta, matrix.lengths)
-    residual, variance, score, information, shared = np.empty((5, len(cells)))
-    for group, chosen, shape, category in parameters.layout.by_group(parameters.table, cells):
-        chances, scores = (values[:, :, 0] for values in group.curves(eta[chosen, None], shape))
-        logs, given = np.log(np.maximum(chances, 1e-300)), (np.arange(len(category)), category)
-        logs -= np.einsum("rk,rk->r", chances, logs)[:, None]
-        residual[chosen], score[chosen] = logs[given], scores[given]
-        for total, first, second in (
-            (variance, logs, logs),
-            (information, scores, scores),
-            (shared, logs, scores),
-        ):
-            total[chosen] = np.einsum("rk,rk,rk->r", chances, first, second)
+    persons, factors = theta.shape
+    first, second = np.zeros((persons, 1 + factors)), np.zeros((persons, 1 + factors, 1 + factors))
+    for rows in DirectSums(calibration.parameters, calibration.cell_of_answer, matrix).rows_at(theta):
+        chances, scores = rows.curves()
+        logs = np.log(np.maximum(chances, 1e-300))
+        _add_moments(rows.persons, rows.categories, rows.items, chances, logs, scores, first, second)
 
-    by_person = matrix.sum_by_person
-    covariance = by_person(shared[:, None] * slopes)
-    precision = by_person(information[:, None, None] * slopes[:, :, None] * slopes[:, None])
-    regression = np.linalg.solve(precision + 1e-12 * np.eye(theta.shape[1]), covariance[:, :, None])[:, :, 0]
-    left = by_person(variance) - (regression * covariance).sum(axis=1)
-    unexplained = by_person(residual) - (regression * by_person(score[:, None] * slopes)).sum(axis=1)
-    return unexplained / np.sqrt(np.where(left > 1e-9, left, np.nan))
+    covariance, information = second[:, 1:, 0], second[:, 1:, 1:]
+    regression = np.einsum("puv,pv->pu", inverses(information), covariance)
+    variance = second[:, 0, 0] - np.einsum("pu,pu->p", regression, covariance)
+    unexplained = first[:, 0] - np.einsum("pu,pu->p", regression, first[:, 1:])
+    return np.asarray(unexplained / np.sqrt(np.where(variance > 1e-9, variance, np.nan)))
+
+
+@compiled
+def _add_moments(
+    persons: Ints,
+    categories: Ints,
+    items: Floats,
+    chances: Floats,
+    logs: Floats,
+    scores: Floats,
+    first: Floats,
+    second: Floats,
+) -> None:
+    """Sum each person's centred log-likelihood and score in `first`, and their covariances in `second`."""
+    for row in range(persons.shape[0]):
+        for at in range(persons.shape[1]):
+            if persons[row, at] == NOBODY:
+                break
+            person, given = np.uint32(persons[row, at]), categories[row, at]
+            mean = variance = shared = information = 0.0
+            for k in range(chances.shape[1]):
+                mean += chances[row, k, at] * logs[row, k, at]
+            for k in range(chances.shape[1]):
+                chance, gap, score = chances[row, k, at], logs[row, k, at] - mean, scores[row, k, at]
+                variance += chance * gap * gap
+                shared += chance * gap * score
+                information += chance * score * score
+            first[person, 0] += logs[row, given, at] - mean
+            second[person, 0, 0] += variance
+            for u in range(first.shape[1] - 1):
+                first[person, 1 + u] += scores[row, given, at] * items[row, u]
+                second[person, 1 + u, 0] += shared * items[row, u]
+                for v in range(first.shape[1] - 1):
+                    second[person, 1 + u, 1 + v] += information * items[row, u] * items[row, v]

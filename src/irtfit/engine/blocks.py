@@ -15,7 +15,8 @@ from irtfit.data.matrix import ResponseMatrix
 from irtfit.models.layout import Layout
 
 _PERSONS_PER_ROW = 48
-_MOST_ROWS_PER_BLOCK = 160
+_ROWS_PER_BLOCK, _ROWS_TIMES_ITEMS = (24, 160), 9000
+"""The most rows that a block may have. It is less in a long test, whose table would outgrow the cache."""
 
 
 class Blocks(NamedTuple):
@@ -54,7 +55,8 @@ def _plan_blocks(
     share = answered / max(matrix.n_persons, 1)
     # Scattered gaps act as one more category. The large gaps of booklets come in whole blocks.
     combinations = layout.categories * np.where(share > 0.35, np.minimum(3.5 - 2.5 * share, 1.5), 1)
-    affordable = np.minimum(share * n_patterns / _PERSONS_PER_ROW + 2, _MOST_ROWS_PER_BLOCK)
+    most = min(max(_ROWS_TIMES_ITEMS / layout.n_items, _ROWS_PER_BLOCK[0]), _ROWS_PER_BLOCK[1])
+    affordable = np.minimum(share * n_patterns / _PERSONS_PER_ROW + 2, most)
     sizes = np.minimum(np.log(combinations) / np.log(affordable), 1.0)
     ends = np.cumsum(sizes)
     block = ((ends - sizes / 2) * (math.ceil(ends[-1] - 0.25) / ends[-1])).astype(np.int64)

@@ -35,7 +35,7 @@ class Pass(NamedTuple):
     """Cells x nodes."""
     prior: Floats
     table: Floats
-    """Rows x the nodes of one tile."""
+    """Rows x the nodes of one tile. Where that is the shape of `chances`, it is that very array."""
     joint: Floats
     """Two rows of a tile."""
     marginals: Floats
@@ -53,7 +53,7 @@ class Choices(NamedTuple):
 
 @compiled
 def expected_counts(work: Pass, weights: Floats, by_row: Floats, counts: Floats) -> None:
-    """Each cell's posterior mass at each node. `by_row` is working memory, shaped like the table."""
+    """Each cell's posterior mass at each node. `by_row` is to `counts` as the table is to the chances."""
     starts, rows, recipes = work.blocks
     (n_cells, n_nodes), tile = counts.shape, by_row.shape[1]
     _sum_later_tiles(work)
@@ -72,7 +72,7 @@ def expected_counts(work: Pass, weights: Floats, by_row: Floats, counts: Floats)
                 for row in range(first, last):
                     _add(by_row, rows[np.uint64(row)] * tile + at, mass)
         _fold_into_cells(recipes, by_row)
-        for cell in range(n_cells):
+        for cell in range(0 if by_row.shape == counts.shape else n_cells):
             for at in range(0, len(prior), WIDTH):
                 store(counts, cell * n_nodes + origin + at, load(by_row, cell * tile + at))
 
@@ -169,7 +169,7 @@ def _fill_table(work: Pass, origin: int) -> None:
     recipes, table, floor = work.blocks.recipes, work.table, fill(FLOOR)
     (n_cells, n_nodes), tile = work.chances.shape, table.shape[1]
     prior = work.prior[origin : origin + tile]
-    for cell in range(n_cells):
+    for cell in range(0 if table.shape == work.chances.shape else n_cells):
         for at in range(0, len(prior), WIDTH):
             store(table, cell * tile + at, load(work.chances, cell * n_nodes + origin + at))
     for recipe in range(len(recipes)):

@@ -55,7 +55,7 @@ class Knots:
         # These costs are in nanoseconds, as measured.
         n_nodes, per_point = len(grid.weights), 8 * layout.n_cells + 0.2 * len(patterns.blocks.rows)
         interpolating = len(patterns.weights) * n_nodes * (3 + number / 20)
-        if 1.2 * number * per_point + interpolating + 100_000 > n_nodes * per_point:
+        if 1.5 * number * per_point + interpolating + 100_000 > n_nodes * per_point:
             return None
         points, log_prior = radius * chebyshev_points(number), np.log(np.maximum(grid.weights, 1e-300))
         # The barycentric formula, for these points.

@@ -9,7 +9,7 @@ import numpy as np
 from irtfit.arrays import Flags, Floats, Ints, runs
 from irtfit.compiling import compiled
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine.response_sums import DirectSums
+from irtfit.engine.response_sums import DirectSums, inverses
 from irtfit.engine.series import Series, SeriesSums
 from irtfit.models.parameters import Parameters
 from irtfit.parallel import map_tasks, stop_if_cancelled
@@ -90,7 +90,7 @@ class _Equation:
         for _ in range(_MOST_STEPS):
             stop_if_cancelled()
             gradient, information = self._at(theta, going)
-            _step(gradient, information, _inverse(information), theta, steps, memory, going, step)
+            _step(gradient, information, inverses(information), theta, steps, memory, going, step)
             going &= is_within_reach(theta)
             if not going.any():
                 break
@@ -100,7 +100,7 @@ class _Equation:
         """The solutions as users see them, infinite or NaN where there is none, and their standard errors."""
         information = self._at(theta, np.ones(len(theta), dtype=bool), observed=self.method != "wle")[1]
         sizes = information[:, 0] if theta.shape[1] == 1 else np.linalg.eigvalsh(information)
-        errors = np.sqrt(np.abs(np.einsum("pii->pi", _inverse(information))))
+        errors = np.sqrt(np.abs(np.einsum("pii->pi", inverses(information))))
         undetermined = ~settled | (sizes[:, 0] <= 1e-10 * sizes[:, -1])
         theta_shown = np.where(undetermined[:, None], np.nan, theta)
         errors[undetermined] = np.nan
@@ -114,18 +114,11 @@ class _Equation:
         """The estimating function, and the expected or observed information."""
         gradient, information, skew = self.sums.at(theta, wanted, self.method == "wle", observed)
         if self.method == "wle":  # Firth's correction, which with one factor is Warm's.
-            gradient += 0.5 * np.einsum("puvw,pvw->pu", skew, _inverse(information))
+            gradient += 0.5 * np.einsum("puvw,pvw->pu", skew, inverses(information))
         elif self.method == "map":
             precision = self.parameters.precision
             return gradient - np.einsum("pu,uv->pv", theta, precision), information + precision
         return gradient, information
-
-
-def _inverse(matrices: Floats) -> Floats:
-    if matrices.shape[1] == 1:
-        return 1 / (matrices + 1e-280)
-    ridge = 1e-13 * np.abs(np.einsum("pii->p", matrices))[:, None, None] + 1e-280
-    return np.linalg.inv(matrices + ridge * np.eye(matrices.shape[1]))
 
 
 @compiled

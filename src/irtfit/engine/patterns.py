@@ -55,7 +55,7 @@ class Patterns:
 
     @classmethod
     def _encode(cls, matrix: ResponseMatrix, layout: Layout, cell_of_answer: Ints, merge: bool) -> "Patterns":
-        persons, of_person = matrix.distinct_persons() if merge else (np.arange(matrix.n_persons), None)
+        persons, of_person = matrix.distinct_persons if merge else (np.arange(matrix.n_persons), None)
         weights = matrix.person_weights
         if of_person is not None:
             weights = np.bincount(of_person, weights).astype(float)
@@ -137,14 +137,16 @@ class Patterns:
 
     def _count(self, chunk: Ints, chances: Floats, prior: Floats, likelihoods: Floats) -> Floats:
         work, counts = self._pass(chunk, chances, prior, likelihoods), borrow("counts", *chances.shape)
-        kernels.expected_counts(work, self.weights, borrow("counts by row", *work.table.shape), counts)
+        by_row = counts if work.table is chances else borrow("counts by row", *work.table.shape)
+        kernels.expected_counts(work, self.weights, by_row, counts)
         return counts
 
     def _pass(self, chunk: Ints, chances: Floats, prior: Floats, likelihoods: Floats) -> kernels.Pass:
         n_rows, tile = len(chances) + len(self.blocks.recipes), len(prior)
-        if n_rows * tile > _ENTRIES_IN_CACHE and tile > 2 * _TILE:
+        if n_rows * tile > _ENTRIES_IN_CACHE and tile > 4 * _TILE:
             tile = _TILE
-        table, joint = borrow("table", n_rows, tile), borrow("joint", 2, tile)
+        table = chances if chances.shape == (n_rows, tile) else borrow("table", n_rows, tile)
+        joint = borrow("joint", 2, tile)
         return kernels.Pass(self.blocks, chunk, chances, prior, table, joint, likelihoods[0], likelihoods[1])
 
     @cached_property

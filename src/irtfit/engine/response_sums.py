@@ -1,5 +1,6 @@
 """Each person's score and information at an ability of their own, summed over their responses."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from irtfit.arrays import Flags, Floats, Ints
 from irtfit.compiling import compiled
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine.lineup import NOBODY, Lineup
+from irtfit.models.layout import Group
 from irtfit.models.parameters import Parameters
 
 _NUDGE = 1e-6
@@ -31,6 +33,22 @@ class Sums(NamedTuple):
         return cls(*map(np.zeros, shapes))
 
 
+class Rows(NamedTuple):
+    """Responses to items of one group, as `Lineup` lays them out."""
+
+    group: Group
+    items: Floats
+    """Each row's item parameters."""
+    persons: Ints
+    categories: Ints
+    eta: Floats
+
+    def curves(self, nudge: float = 0.0) -> tuple[Floats, Floats]:
+        return self.group.curves(
+            self.eta + nudge if nudge else self.eta, self.items[:, self.group.shape_columns]
+        )
+
+
 class DirectSums:
     """From the families' curves at each person's ability. Every answer must have a cell."""
 
@@ -52,16 +70,27 @@ class DirectSums:
         if number > np.count_nonzero(wanted[self._persons]) or 0 < number < 0.4 * len(self._persons) - 40:
             self._line_up(np.flatnonzero(wanted), self._matrix.persons(wanted))
         sums = Sums.zeros(len(theta), theta.shape[1], with_skew)
-        for slab in self._lineup.slabs:
-            rows, who = self._parameters.table[slab.item_of_row], self._lines.persons[slab.rows]
-            eta = np.empty(who.shape)
-            _place(who, rows, theta, eta)
-            chances, scores = slab.group.curves(eta, rows[:, slab.group.shape_columns])
-            nudged = scores
-            if observed or with_skew:
-                nudged = slab.group.curves(eta + _NUDGE, rows[:, slab.group.shape_columns])[1]
-            _add_up(who, self._lines.categories[slab.rows], rows, chances, scores, nudged, observed, sums)
+        for rows in self.rows_at(theta):
+            chances, scores = rows.curves()
+            nudged = rows.curves(_NUDGE)[1] if observed or with_skew else scores
+            _add_up(rows.persons, rows.categories, rows.items, chances, scores, nudged, observed, sums)
         return sums
+
+    def rows_at(self, theta: Floats) -> Iterator[Rows]:
+        """The responses, a slab at a time, with each person at their own ability."""
+        for slab in self._lineup.slabs:
+            items, persons = self._parameters.table[slab.item_of_row], self._lines.persons[slab.rows]
+            eta = np.empty(persons.shape)
+            _place(persons, items, theta, eta)
+            yield Rows(slab.group, items, persons, self._lines.categories[slab.rows], eta)
+
+
+def inverses(matrices: Floats) -> Floats:
+    """Of each person's information; huge, and no error, where that is singular."""
+    if matrices.shape[1] == 1:
+        return 1 / (matrices + 1e-280)
+    ridge = 1e-13 * np.abs(np.einsum("pii->p", matrices))[:, None, None] + 1e-280
+    return np.linalg.inv(matrices + ridge * np.eye(matrices.shape[1]))
 
 
 @compiled

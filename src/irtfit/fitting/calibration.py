@@ -96,7 +96,7 @@ class Calibration:
         matrix = self.modelled(matrix)
         theta, errors = self.posterior(matrix).eap()
         if method != "eap":
-            persons, of_person = matrix.distinct_persons()
+            persons, of_person = matrix.distinct_persons
             distinct = matrix if of_person is None else matrix.taken(persons)
             modes = find_modes(self.parameters, self.cell_of_answer, distinct, theta[persons], method)
             theta, errors = modes if of_person is None else (modes[0][of_person], modes[1][of_person])

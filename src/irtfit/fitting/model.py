@@ -172,9 +172,10 @@ class Model(Displayed):
             table = calibration.posterior(responses.matrix).means(chances).common
         return pd.DataFrame(table, responses.persons, calibration.category_index)
 
-    def simulate(self, persons: int, seed: int = 0, missing: float = 0.0) -> Simulation:
+    def simulate(self, persons: int, seed: int = 0, missing: float = 0.0, *, jobs: int = -1) -> Simulation:
         """Draw persons and their responses, leaving out a share `missing` of them at random."""
-        return simulate(self.calibration, persons, seed, missing)
+        with using(jobs):
+            return simulate(self.calibration, persons, seed, missing)
 
     def person_loglik(self, data: Any, *, jobs: int = -1) -> pd.Series:
         """Each person's marginal log-likelihood."""

@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Floats
+from irtfit.arrays import Flags, Floats, Ints, runs
+from irtfit.compiling import compiled
 from irtfit.data.limits import require_within
 from irtfit.data.matrix import MISSING, from_table
 from irtfit.data.responses import Responses
 from irtfit.display import Block, Displayed
 from irtfit.errors import InputError, counted, require_whole
 from irtfit.fitting.calibration import Calibration
+from irtfit.parallel import sum_tasks
 
-_ENTRIES_AT_ONCE = 200_000
+_ENTRIES_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,23 +66,41 @@ def simulate(
         seed = np.random.SeedSequence(seed)
     parameters, (n_items, n_levels) = truth.parameters, truth.counts.shape
     require_within("responses", persons * n_items)
-    for_abilities, for_responses, for_gaps = map(np.random.default_rng, seed.spawn(3))
-    theta = parameters.abilities_at(for_abilities.standard_normal((persons, parameters.layout.factors)).T).T
-
+    for_abilities, for_responses, for_gaps = seed.spawn(3)
+    normals = np.random.default_rng(for_abilities).standard_normal((persons, parameters.layout.factors))
+    theta = parameters.abilities_at(normals.T).T
     codes = np.empty((persons, n_items), dtype=np.uint8)  # 0 is missing, and a level is one less.
-    counts = np.zeros((n_items, n_levels), dtype=np.int64)
-    step = max(_ENTRIES_AT_ONCE // n_items, 1)
-    for first in range(0, persons, step):
-        chances = truth.level_chances(parameters.probabilities(theta[first : first + step]))
-        part = codes[first : first + step]
-        left = for_responses.random(part.shape).T
-        part[:] = 1
-        for level in range(n_levels - 1):
-            left -= chances[:, level]
-            part += (left >= 0).T
-        if missing:
-            part *= for_gaps.random(part.shape) >= missing
-        counts += np.column_stack([np.count_nonzero(part == level + 1, axis=0) for level in range(n_levels)])
+
+    def draw(run: slice) -> Floats:
+        def uniforms(stream: np.random.SeedSequence) -> Floats:
+            """This run's stretch of the stream, which does not depend on how the runs are cut."""
+            return np.random.Generator(np.random.PCG64(stream).advance(run.start * n_items)).random(
+                codes[run].shape
+            )
+
+        chances, tally = (
+            truth.level_chances(parameters.probabilities(theta[run])),
+            np.zeros((n_items, 1 + n_levels)),
+        )
+        is_kept = uniforms(for_gaps) >= missing if missing else np.ones(codes[run].shape, dtype=bool)
+        _pick_levels(np.ascontiguousarray(chances), uniforms(for_responses), is_kept, codes[run], tally)
+        return tally
+
+    tally = sum_tasks(draw, runs(np.arange(persons + 1) * n_items, _ENTRIES_AT_ONCE), truth.counts.size)
+    counts = tally[:, 1:].astype(np.int64)
     answer_of = np.column_stack([np.full(n_items, MISSING), np.arange(counts.size).reshape(counts.shape)])
     data = Responses.from_matrix(from_table(codes, answer_of, counts), truth.codebook, None, "simulated")
     return Simulation(truth, theta, data)
+
+
+@compiled
+def _pick_levels(chances: Floats, uniforms: Floats, is_kept: Flags, codes: Ints, tally: Floats) -> None:
+    for person in range(codes.shape[0]):
+        for item in range(codes.shape[1]):
+            left, code = uniforms[person, item], np.uint64(1)
+            for level in range(chances.shape[1] - 1):
+                left -= chances[item, level, person]
+                code += np.uint64(left >= 0)
+            code *= np.uint64(is_kept[person, item])
+            codes[person, item] = code
+            tally[item, code] += 1
