@@ -17,6 +17,7 @@ import irtfit
 from irtfit import Spec
 from irtfit.engine.information import observed_information
 from irtfit.models.families import FAMILIES
+from irtfit.models.families.binary import Logistic
 
 TWO_SCALES = {"A": "q[1-4]", "B": "q[4-8]"}
 SPECS = [
@@ -40,6 +41,49 @@ def test_a_family_knows_its_derivatives(family):
     for column, step in enumerate(1e-6 * np.eye(shape.shape[1])):
         ratio = family.probabilities(eta, shape + step) / family.probabilities(eta, shape - step)
         assert_allclose(family.scores(eta, shape, chances)[:, column], np.log(ratio) / 2e-6, atol=1e-6)
+
+
+class Slipping(Logistic):
+    """A family of this test's own: P(correct) = (1 - slipping) logistic(eta + intercept)."""
+
+    name, extras = "slipping", {"slipping": (0.0, 0.5)}
+
+    def probabilities(self, eta, shape):
+        chances = super().probabilities(eta, shape) * (1 - shape[:, 1:2, None])
+        chances[:, 0] += shape[:, 1:2]
+        return chances
+
+    def scores(self, eta, shape, probabilities):
+        (unknown, known), (wrong, right) = (
+            super().probabilities(eta, shape).swapaxes(0, 1),
+            probabilities.swapaxes(0, 1),
+        )
+        by_slipping = np.broadcast_arrays(known / wrong, -1 / (1 - shape[:, 1:2]))
+        return np.array([[-unknown * right / wrong, unknown], by_slipping]).transpose(2, 0, 1, 3).copy()
+
+    def start(self, counts):
+        return np.column_stack([super().start(counts), np.full(len(counts), 0.05)])
+
+
+def test_a_new_family_needs_only_to_be_registered(monkeypatch, tmp_path):
+    monkeypatch.setitem(FAMILIES, "slipping", Slipping())
+    data = 1 - plain.binary(3000, np.full(12, 1.8), guessing=0.2)  # The mirror of guessing is slipping.
+    fit, mirror = irtfit.fit(data, "slipping"), irtfit.fit(1 - data, "3pl")
+    assert fit.loglik == pytest.approx(mirror.loglik, abs=1e-3)
+    assert_allclose(
+        fit.items[["slipping", "se_slipping"]], mirror.items[["guessing", "se_guessing"]], atol=2e-3
+    )
+    assert_allclose(fit.scores(method="wle")["theta"], -mirror.scores(method="wle")["theta"], atol=0.01)
+    assert irtfit.model_fit(fit).m2 == pytest.approx(irtfit.model_fit(mirror).m2, abs=0.1)
+    assert irtfit.item_fit(fit, replicates=20).table["p"].notna().all()
+    assert (
+        irtfit.compare(fit.model.simulate(3000).data, ["rasch", "slipping+prior"], 2).best()
+        == "slipping+prior"
+    )
+    fit.save(tmp_path / "fit.json")
+    assert_frame_equal(irtfit.load(tmp_path / "fit.json").items, fit.items)
+    with pytest.raises(irtfit.InputError, match="only a saved fit"):
+        irtfit.Model.from_items(fit.items)
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)

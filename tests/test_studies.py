@@ -180,11 +180,23 @@ def test_an_item_fit_study_from_a_changed_built_in_design(write, capsys):
         .out.replace("[500, 1000, 2000]", "[500]")
         .replace('"2pl", "3pl", "linear"', '"3pl"')
     )
-    text = text.replace('["rasch", "2pl", "3pl"]', '["rasch"]').replace("replicates = 100", "replicates = 40")
+    text = text.replace('["rasch", "2pl", "3pl"]', '["rasch", "2pl"]').replace(
+        "replicates = 100", "replicates = 40"
+    )
     study = irtfit.run_study(write(text, "mine.toml"), 1, jobs=1)
-    shares = study.misfit.query("level == 0.05 and p_value == 'calibrated'").groupby("truth")["share"].mean()
+    shares = (
+        study.misfit.query("level == 0.05 and p_value == 'calibrated' and model == 'rasch'")
+        .groupby("truth")["share"]
+        .mean()
+    )
     assert shares["1pl"] < 0.1 < 0.25 < shares["3pl"]
-    assert "textbook / calibrated" in repr(study)
+    last = (
+        study.misfit[study.misfit["level"] == study.design.item_fit.levels[0]]
+        .query("model == 'rasch'")
+        .tail(8)
+    )
+    printed = "  ".join(f"{a:.3f} / {b:.3f}" for a, b in last["share"].to_numpy().reshape(4, 2))
+    assert f"rasch  {printed}" in repr(study)
 
 
 def test_results_stored_in_format_1_still_open_and_resume(tmp_path):

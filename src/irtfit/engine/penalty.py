@@ -15,15 +15,19 @@ from irtfit.errors import InputError
 from irtfit.models.priors import Prior, parse_prior
 from irtfit.models.unknowns import Unknowns
 
-_USUAL_SPREAD = {"slope": 0.5, "intercept": 1.5, "guessing": 0.08}
+_USUAL_SPREAD, _USUAL_SPREAD_OF_EXTRAS = {"slope": 0.5, "intercept": 1.5}, 0.08
 _USUAL_SPREAD_WEIGHT = 2.0
 """The usual spread counts as this many items, so that a short test cannot learn a spread of 0."""
 _SETTLED = 0.02
 
 
+def _usual_spread(kind: str) -> float:
+    return _USUAL_SPREAD.get(kind, _USUAL_SPREAD_OF_EXTRAS)
+
+
 @dataclass
 class _Learned:
-    """A normal prior on one number an item: a slope, the mean intercept, or the guessing."""
+    """A normal prior on one number an item: a slope, the mean intercept, or an extra such as guessing."""
 
     kind: str
     rows: Flags
@@ -113,7 +117,7 @@ class Penalty:
         for part in parts:
             if (rows := part.sum(axis=1) > 0).sum() > 1:
                 weights = part[rows] / part[rows].sum(axis=1, keepdims=True)
-                self._learned.append(_Learned(kind, rows, weights, _USUAL_SPREAD[kind]))
+                self._learned.append(_Learned(kind, rows, weights, _usual_spread(kind)))
 
     def hold_frame(self, x: Floats) -> None:
         """Make the learned priors judge every later table as if it were on the scale of `x`.
@@ -158,7 +162,7 @@ class Penalty:
             priors = [prior for prior in self._learned if prior.kind == kind]
             # Rotatable factors have no identity, so their slopes share one spread.
             for sharing in [priors] if self.unknowns.rotatable else [[prior] for prior in priors]:
-                squares = _USUAL_SPREAD_WEIGHT * _USUAL_SPREAD[kind] ** 2
+                squares = _USUAL_SPREAD_WEIGHT * _usual_spread(kind) ** 2
                 determined = _USUAL_SPREAD_WEIGHT
                 for prior in sharing:
                     noise = np.einsum("jv,jvw,jw->j", prior.weights, variances[prior.rows], prior.weights)

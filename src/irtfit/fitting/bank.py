@@ -44,30 +44,11 @@ def from_bank(
     if factors > MAX_FACTORS:
         raise InputError(f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors.")
     families = _families(family, sizes, floors)
-    is_padded = np.arange(steps.shape[1]) >= sizes[:, None] - 1
-    faults = {
-        "have slopes that are not finite": ~np.isfinite(slope_table).all(axis=1),
-        "lack a finite intercept": (sizes < 2) | (np.isnan(steps) != is_padded).any(axis=1),
-        "have guessing outside [0, 1)": (floors < 0) | (floors >= 1),
-        "have guessing, which only 3pl allows": (floors > 0) & (np.array(families) != "3pl"),
-        "have several intercepts, so they need family 'grm' or 'gpcm'": np.array(
-            [
-                size > 2 and not family_for(name, size).polytomous
-                for name, size in zip(families, sizes, strict=True)
-            ]
-        ),
-        "are graded, so their intercepts must fall": (np.diff(steps) >= 0).any(axis=1)
-        & (np.array(families) == "grm"),
-    }
-    for fault, is_faulty in faults.items():
-        if is_faulty.any():
-            raise InputError(
-                f"These items {fault}: {listing(names[item] for item in np.flatnonzero(is_faulty))}."
-            )
+    _refuse_faulty_items(names, families, slope_table, steps, floors)
 
     layout = Layout(families, sizes, factors)
     table = np.zeros((n_items, layout.width))
-    table[:, :factors], table[layout.is_intercept] = slope_table, steps[~is_padded]
+    table[:, :factors], table[layout.is_intercept] = slope_table, steps[np.isfinite(steps)]
     if "guessing" in layout.kinds:
         table[layout.kinds["guessing"]] = floors[layout.kinds["guessing"].any(axis=1)]
     values = ReadOptions(categories=categories).category_values or tuple(range(sizes.max()))
@@ -76,6 +57,33 @@ def from_bank(
     counts = (np.arange(len(values)) < sizes[:, None]).astype(np.int64)
     parameters = Parameters(layout, table, *_trait(mean, covariance, factors))
     return Calibration(Codebook(names, values), counts, parameters)
+
+
+def _refuse_faulty_items(
+    names: Sequence[Any], families: list[str], slopes: Floats, steps: Floats, floors: Floats
+) -> None:
+    n_steps = np.isfinite(steps).sum(axis=1)
+    is_padding = np.arange(steps.shape[1]) >= n_steps[:, None]
+    own = [family_for(name, size + 1) for name, size in zip(families, n_steps.tolist(), strict=True)]
+    has_guessing = np.array(["guessing" in family.extras for family in own])
+    is_polytomous = np.array([family.polytomous for family in own])
+    faults = {
+        "have slopes that are not finite": ~np.isfinite(slopes).all(axis=1),
+        "lack a finite intercept": (n_steps < 1) | (np.isnan(steps) != is_padding).any(axis=1),
+        "have guessing outside [0, 1)": (floors < 0) | (floors >= 1),
+        "have guessing, which only 3pl allows": (floors > 0) & ~has_guessing,
+        "have parameters that only a saved fit can give": np.array(
+            [bool(f.extras.keys() - {"guessing"}) for f in own]
+        ),
+        "have several intercepts, so they need family 'grm' or 'gpcm'": (n_steps > 1) & ~is_polytomous,
+        "are graded, so their intercepts must fall": (np.diff(steps) >= 0).any(axis=1)
+        & (np.array(families) == "grm"),
+    }
+    for fault, is_faulty in faults.items():
+        if is_faulty.any():
+            raise InputError(
+                f"These items {fault}: {listing(names[item] for item in np.flatnonzero(is_faulty).tolist())}."
+            )
 
 
 def ogive_parameters(loadings: Any, proportions: Any) -> tuple[Floats, Floats]:

@@ -156,7 +156,7 @@ class Fit(Displayed):
         shown = self.items.drop(columns=[] if len(self.spec.family_names) > 1 else "family").dropna(
             axis=1, how="all"
         )
-        if "3pl" not in self.spec.family_names:
+        if "guessing" not in self.model.calibration.parameters.layout.kinds:
             shown = shown.drop(columns="guessing")
         if shown.shape[1] > 12:  # Too wide to read; the intercepts' twins stay in `items`.
             shown = shown.drop(

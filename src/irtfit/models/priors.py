@@ -7,8 +7,11 @@ import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.errors import InputError, listing
+from irtfit.models.families import FAMILIES
 
-_ALLOWED = {"slope": ("normal", "lognormal"), "intercept": ("normal",), "guessing": ("beta", "normal")}
+_ALLOWED = {"slope": ("normal", "lognormal"), "intercept": ("normal",)} | {
+    extra: ("beta", "normal") for family in FAMILIES.values() for extra in family.extras
+}
 _CALL = re.compile(r"\s*(\w+)\s*\(([^,]+),([^,]+)\)\s*")
 
 

@@ -16,7 +16,7 @@ _URGENCY = {"rekey": 0, "reverse": 1, "drop": 2, "review": 3, "keep": 4}
 def items_section(check: ItemCheck) -> Section:
     actions, by_item, model = check.actions, check.by_item(), check.fit.model
     estimates = model.items.filter(regex="^(slope|difficulty$|guessing)").dropna(axis=1, how="all")
-    if "3pl" not in check.fit.spec.family_names:
+    if "guessing" not in model.calibration.parameters.layout.kinds:
         estimates = estimates.drop(columns="guessing")
     classical = check.classical.items[["n", "mean", "rest_correlation"]].rename(
         columns={"rest_correlation": "r"}

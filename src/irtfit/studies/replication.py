@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,10 @@ Row = dict[str, Any]
 P_VALUES = {"textbook": "p_chi2", "calibrated": "p"}
 
 
-def misfit_column(statistic: str, kind: str, level: float) -> str:
-    return f"{statistic}_{kind}_{level:g}"
+def misfit_columns(wanted: ItemFitDesign) -> dict[str, tuple[str, str, float]]:
+    """The results' columns of misfit, each with its statistic, kind of p-value and level."""
+    meanings = product(wanted.statistics, P_VALUES, wanted.levels)
+    return {f"{statistic}_{kind}_{level:g}": (statistic, kind, level) for statistic, kind, level in meanings}
 
 
 @dataclass(frozen=True)
@@ -45,62 +48,46 @@ class Job:
         return time.perf_counter() - start, rows
 
     def _replicate(self, index: int, condition: dict[str, Any], number: int) -> list[Row]:
-        design = self.design
-        key = (number,) if design.share_draws else (number, index)
-        for_factors, for_truth, for_data, for_measures = np.random.SeedSequence(
-            self.seed, spawn_key=key
-        ).spawn(4)
+        design, key = self.design, (number,) if self.design.share_draws else (number, index)
+        seeds = np.random.SeedSequence(self.seed, spawn_key=key)
+        for_factors, for_truth, for_data, for_measures = seeds.spawn(4)
         settings = design.settings(condition, for_factors)
         truth = Truth(design.data, settings, for_truth)
         simulation = simulate((self.model or truth.model).calibration, truth.persons, for_data, truth.missing)
 
-        rows, fits = {}, {}
+        labels, blank = {"condition": index, **settings, "replication": number}, self._blank()
+        rows, fits = {spec.name: {**labels, "model": spec.name, **blank} for spec in design.specs}, {}
         for spec in design.specs:
-            rows[spec.name] = {
-                "condition": index,
-                **settings,
-                "replication": number,
-                "model": spec.name,
-            } | self._blank()
             try:
-                fits[spec.name] = fit = fit_quietly(simulation.data, spec, jobs=1)
+                fits[spec.name] = fit_quietly(simulation.data, spec, jobs=1)
             except InputError as error:
                 rows[spec.name] |= {"failed": True, "failure": str(error)}
-                continue
-            rows[spec.name] |= {
-                name: getattr(fit, name) for name in ("n_params", "loglik", "aic", "bic", "converged")
-            }
-            rows[spec.name]["on_bound"] = any("slope at bound" in status for status in fit.statuses)
-            if design.item_fit is not None:
-                rows[spec.name] |= _misfit_shares(
-                    fit, design.item_fit, int(for_measures.generate_state(1)[0])
-                )
-        for column, values in self._joint_measures(fits, simulation, for_measures).items() if fits else ():
-            for name, value in zip(fits, values, strict=True):
-                rows[name][column] = value
+        together = self._joint_measures(fits, simulation, for_measures) if fits else {}
+        for position, (name, fit) in enumerate(fits.items()):
+            rows[name] |= self._own_measures(fit, for_measures)
+            rows[name] |= {column: values[position] for column, values in together.items()}
         return list(rows.values())
 
     def _blank(self) -> Row:
         """Every column with its type, so that all parts of the results agree even where fits fail."""
-        numbers = [
-            "n_params",
-            "loglik",
-            "aic",
-            "bic",
-            *(name for name in self.design.criteria if "elpl" in name),
-        ]
-        numbers += ["elpl_mp_error"] * ("elpl_mp" in numbers)
-        if (wanted := self.design.item_fit) is not None:
-            numbers += [
-                misfit_column(s, kind, a)
-                for s in wanted.statistics
-                for kind in P_VALUES
-                for a in wanted.levels
-            ]
-        flags = ["lrt"] * ("lrt" in self.design.criteria) + ["converged", "on_bound", "failed"]
-        return (
-            dict.fromkeys(numbers, math.nan) | {"n_params": 0} | dict.fromkeys(flags, False) | {"failure": ""}
-        )
+        wanted, item_fit = self.design.criteria, self.design.item_fit
+        numbers = ["loglik", "aic", "bic", *(name for name in wanted if "elpl" in name)]
+        numbers += ["elpl_mp_error"] if "elpl_mp" in wanted else []
+        numbers += misfit_columns(item_fit) if item_fit else []
+        flags = [*(["lrt"] if "lrt" in wanted else []), "converged", "on_bound", "failed"]
+        return {
+            "n_params": 0,
+            **dict.fromkeys(numbers, math.nan),
+            **dict.fromkeys(flags, False),
+            "failure": "",
+        }
+
+    def _own_measures(self, fit: Fit, seed: np.random.SeedSequence) -> Row:
+        row = {name: getattr(fit, name) for name in ("n_params", "loglik", "aic", "bic", "converged")}
+        row["on_bound"] = any("slope at bound" in status for status in fit.statuses)
+        if self.design.item_fit is not None:
+            row |= _misfit_shares(fit, self.design.item_fit, int(seed.generate_state(1)[0]))
+        return row
 
     def _joint_measures(
         self, fits: dict[str, Fit], simulation: Simulation, seed: np.random.SeedSequence
@@ -123,9 +110,8 @@ class Job:
 
 def _misfit_shares(fit: Fit, wanted: ItemFitDesign, seed: int) -> Row:
     table = check_items(fit, tuple(wanted.statistics), seed, wanted.replicates, wanted.method).table
+    by_statistic = dict(list(table.groupby("statistic")))
     return {
-        misfit_column(str(statistic), kind, level): float((rows[column].dropna() < level).mean())
-        for statistic, rows in table.groupby("statistic")
-        for kind, column in P_VALUES.items()
-        for level in wanted.levels
+        column: float((by_statistic[statistic][P_VALUES[kind]].dropna() < level).mean())
+        for column, (statistic, kind, level) in misfit_columns(wanted).items()
     }

@@ -1,5 +1,6 @@
 """The result of a study, and its summaries."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -7,11 +8,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from irtfit.display import Block, Displayed, Format, Table, decimals, table_of
+from irtfit.display import Block, Displayed
 from irtfit.errors import counted
 from irtfit.files import PathLike
+from irtfit.studies import tables
 from irtfit.studies.design import Design
-from irtfit.studies.replication import P_VALUES, misfit_column
+from irtfit.studies.replication import misfit_columns
 
 _SIGNS = {"elpl_mr": 1, "elpl_mp": 1, "aic": -1, "bic": -1}
 
@@ -43,17 +45,19 @@ class Study(Displayed):
     @cached_property
     def winners(self) -> pd.DataFrame:
         """A row a replication: its factors, crossed and drawn, and the model that each criterion picks."""
-        models = np.array([*self.models, None], dtype=object)
-        winners = self.results.iloc[:: len(self.models)][
-            ["condition", *self.factors, *self.design.drawn, "replication"]
-        ]
-        picks = {}
-        for criterion in self.design.criteria:
-            values = self.results[criterion].to_numpy(dtype=float).reshape(len(winners), -1)
-            values = np.where(values > 0, 1, np.nan) if criterion == "lrt" else _SIGNS[criterion] * values
-            best = np.nan_to_num(values, nan=-np.inf).argmax(axis=1)
-            picks[criterion] = models[np.where(np.isnan(values).all(axis=1), -1, best)]
-        return winners.assign(**picks).reset_index(drop=True)
+        labels = self.results[["condition", *self.factors, *self.design.drawn, "replication"]]
+        replications = labels.iloc[:: len(self.models)].reset_index(drop=True)
+        return replications.assign(
+            **{criterion: self._picks(criterion) for criterion in self.design.criteria}
+        )
+
+    def _picks(self, criterion: str) -> np.ndarray:
+        """Each replication's winning model, or `None` where no fit has the criterion."""
+        values = self.results[criterion].to_numpy(dtype=float).reshape(-1, len(self.models))
+        merits = np.where(values > 0, 1, np.nan) if criterion == "lrt" else _SIGNS[criterion] * values
+        best = np.array(self.models, dtype=object)[np.nan_to_num(merits, nan=-np.inf).argmax(axis=1)]
+        best[np.isnan(merits).all(axis=1)] = None
+        return best
 
     @cached_property
     def wins(self) -> pd.DataFrame:
@@ -61,11 +65,12 @@ class Study(Displayed):
         rows = []
         for condition, winners in self.winners.groupby("condition"):
             for criterion, model in product(self.design.criteria, self.models):
-                wins, n = int((winners[criterion] == model).sum()), len(winners)
-                rows.append((condition, criterion, model, wins, wins / n, (wins * (n - wins) / n**3) ** 0.5))
-        return self._labelled(
-            pd.DataFrame(rows, columns=["condition", "criterion", "model", "wins", "share", "se"])
-        )
+                wins = int((winners[criterion] == model).sum())
+                share = wins / len(winners)
+                error = math.sqrt(share * (1 - share) / len(winners))
+                rows.append((condition, criterion, model, wins, share, error))
+        columns = ["condition", "criterion", "model", "wins", "share", "se"]
+        return self._labelled(pd.DataFrame(rows, columns=columns))
 
     def _means(self, columns: list[str]) -> pd.DataFrame:
         long = self.results.melt(["condition", "model"], columns, "measure", "mean")
@@ -83,27 +88,19 @@ class Study(Displayed):
         """With `[item_fit]`: the `share` of items below each `level`, by statistic and kind of p-value."""
         if (wanted := self.design.item_fit) is None:
             return None
-        kinds = {misfit_column(*kind): kind for kind in product(wanted.statistics, P_VALUES, wanted.levels)}
-        means = self._means(list(kinds))
-        labels = pd.DataFrame(
-            means["measure"].map(kinds).tolist(), means.index, ["statistic", "p_value", "level"]
-        )
-        return self._labelled(
-            pd.concat(
-                [means[["condition", "model"]], labels, means["mean"].rename("share"), means["se"]], axis=1
-            )
-        )
+        parts, meanings = ["statistic", "p_value", "level"], misfit_columns(wanted)
+        labels = pd.DataFrame.from_dict(meanings, "index", columns=parts)
+        shares = self._means(list(meanings)).join(labels, on="measure").rename(columns={"mean": "share"})
+        return self._labelled(shares[["condition", "model", *parts, "share", "se"]])
 
     @cached_property
     def health(self) -> pd.DataFrame:
         """A row a condition and model: how many `fits` `failed`, were `unconverged` or `on_bound`."""
-        results = self.results.assign(
-            fits=1, unconverged=~(self.results["converged"] | self.results["failed"])
+        is_unconverged = ~(self.results["converged"] | self.results["failed"])
+        groups = self.results.assign(fits=1, unconverged=is_unconverged).groupby(
+            ["condition", "model"], sort=False
         )
-        counts = results.groupby(["condition", "model"], sort=False)[
-            ["fits", "failed", "unconverged", "on_bound"]
-        ]
-        return self._labelled(counts.sum().reset_index())
+        return self._labelled(groups[["fits", *tables.TROUBLES]].sum().reset_index())
 
     @property
     def warnings(self) -> list[str]:
@@ -117,8 +114,8 @@ class Study(Displayed):
         return warnings
 
     def summaries(self) -> dict[str, pd.DataFrame]:
-        tables = {"wins": self.wins, "means": self.means, "misfit": self.misfit, "health": self.health}
-        return {name: table for name, table in tables.items() if table is not None and len(table)}
+        named = {"wins": self.wins, "means": self.means, "misfit": self.misfit, "health": self.health}
+        return {name: table for name, table in named.items() if table is not None and len(table)}
 
     def report(self, path: PathLike) -> None:
         """Write the tables and the figures as one self-contained HTML page."""
@@ -127,51 +124,12 @@ class Study(Displayed):
         write_study_report(self, path)
 
     def blocks(self) -> list[Block]:
-        done = self.winners.groupby("condition").size()
+        design, done = self.design, self.winners.groupby("condition").size()
         number = f"{done.min():,}" if done.min() == done.max() else f"{done.min():,} to {done.max():,}"
-        blocks: list[Block] = [
-            f"{self.design.title}: {counted(len(done), 'condition')}, {number} replications each, seed "
-            f"{self.seed}."
-        ]
-        blocks += [self._wins_table(int(done.min()))] if self.design.criteria else []
-        blocks += self._misfit_tables()
-        troubled = self.health[self.health[["failed", "unconverged", "on_bound"]].any(axis=1)]
-        if troubled.empty:
-            return [*blocks, "Every fit converged, with no slope on its bound."]
-        title = "Fits that failed, did not converge, or had a slope on its bound"
-        return [*blocks, table_of(troubled, title, self._factor_formats(), most_rows=40)]
-
-    def _factor_formats(self) -> dict[str, Format]:
-        return dict.fromkeys(self.factors, str)
-
-    def _wins_table(self, replications: int) -> Table:
-        criteria, models = self.design.criteria, self.models
-        counts = self.wins["wins"].to_numpy().reshape(-1, len(criteria), len(models))
-        table = self.wins.iloc[:: len(criteria) * len(models)][self.factors].assign(
-            **{name: ["/".join(map(str, row)) for row in counts[:, at]] for at, name in enumerate(criteria)}
-        )
-        note = f"The Monte Carlo standard error of a count is at most {replications**0.5 / 2:.1f}."
-        return table_of(table, f"Wins, as {' / '.join(models)}", self._factor_formats(), note)
-
-    def _misfit_tables(self) -> list[Table]:
-        if self.misfit is None or self.design.item_fit is None:
-            return []
-        statistics, level = self.design.item_fit.statistics, self.design.item_fit.levels[0]
-        rows = self.misfit[self.misfit["level"] == level]
-        table = rows.drop_duplicates([*self.factors, "model"])[[*self.factors, "model"]]
-        for statistic in statistics:
-            shares = (
-                rows.query(
-                    "statistic == @statistic and p_value == @kind",
-                    local_dict={"statistic": statistic, "kind": kind},
-                )["share"]
-                for kind in P_VALUES
-            )
-            table[statistic] = [" / ".join(map(decimals(3), pair)) for pair in zip(*shares, strict=True)]
-        title = f"The share of items with p below {level:g}, as textbook / calibrated"
-        note = (
-            f"The largest Monte Carlo standard error is {rows['se'].max():.3f}."
-            if rows["se"].notna().any()
-            else ""
-        )
-        return [table_of(table, title, self._factor_formats(), note)]
+        size = f"{counted(len(done), 'condition')}, {number} replications each"
+        blocks: list[Block] = [f"{design.title}: {size}, seed {self.seed}."]
+        if design.criteria:
+            blocks.append(tables.wins(self.wins, self.factors, int(done.min())))
+        if self.misfit is not None:
+            blocks.append(tables.misfit(self.misfit, self.factors))
+        return [*blocks, tables.health(self.health, self.factors)]

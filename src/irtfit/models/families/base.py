@@ -22,7 +22,7 @@ class Family(ABC):
     description = "differ in difficulty and in how well they tell persons apart"
     polytomous = False
     extras: dict[str, tuple[float, float]] = {}  # noqa: RUF012
-    """Parameters beyond the intercepts, with their lower and upper bounds."""
+    """Parameters beyond the intercepts, with their bounds. Priors take them to be chances, as guessing is."""
 
     @abstractmethod
     def probabilities(self, eta: Floats, shape: Floats) -> Floats:
