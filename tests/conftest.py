@@ -28,3 +28,8 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def threads_on_small_data(monkeypatch):
+    monkeypatch.setattr("irtfit.parallel._RESPONSES_WORTH_THREADS", 0)

@@ -101,6 +101,7 @@ def test_imv(result):
     assert result.table.loc["2pl", "imv"] == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("threads_on_small_data")
 def test_the_seed_matters_and_jobs_do_not():
     data = plain.binary(300, 8)
     one, three, other = (

@@ -180,6 +180,7 @@ def test_a_reversed_item_is_found_under_rasch_too(planted):
     )
 
 
+@pytest.mark.usefixtures("threads_on_small_data")
 def test_the_seed_matters_and_jobs_do_not(planted):
     one, three, other = (
         irtfit.item_fit(planted, "all", seed, jobs, replicates=20).table

@@ -25,6 +25,7 @@ Progress = Callable[[int, int], None]
 """Called with the number of tasks done and the number in all."""
 
 _MOST_SHARES, _MOST_ENTRIES_IN_SHARES = 16, 30_000_000
+_RESPONSES_WORTH_THREADS = 25_000
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -37,6 +38,11 @@ def count_workers(jobs: int) -> int:
     if not hasattr(jobs, "__index__") or jobs < 1:
         raise InputError(f"jobs must be a positive whole number, or -1 for all cores, not {jobs!r}.")
     return int(jobs)
+
+
+def jobs_for_fits(jobs: int, n_responses: int, factors: int) -> int:
+    """`jobs`, or 1 where the fits are so small that threads would only queue for the GIL."""
+    return 1 if count_workers(jobs) > 1 and n_responses < _RESPONSES_WORTH_THREADS and factors < 3 else jobs
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Observed and expected counts in groups of ability, which McKinley & Mills's statistics share."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from irtfit.arrays import Floats, Ints
-from irtfit.compiling import compiled
+from irtfit.compiling import compiled, inlined
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.diagnostics.design import Design
 from irtfit.engine.lineup import Lines, Lineup
@@ -15,8 +15,7 @@ TIE = 1e-9
 """Abilities this close are equal, and differ only by rounding."""
 
 
-@dataclass(frozen=True)
-class GroupTables:
+class GroupTables(NamedTuple):
     """Items x groups x categories, in weighted persons. A group that ties have emptied is all zeros."""
 
     observed: Floats
@@ -27,6 +26,18 @@ class GroupTables:
     """Items x groups: the median ability, along the item's own direction."""
     residuals: Floats
     """Items x 3: sums of squared residuals, of their variances, and of their ratios."""
+
+
+class _Places(NamedTuple):
+    """One slab's lines, end to end."""
+
+    persons: Ints
+    categories: Ints
+    abilities: Floats
+    chances: Floats
+    """Categories x places."""
+    weights: Floats
+    """By person."""
 
 
 def group_tables(
@@ -56,12 +67,18 @@ def group_tables(
         chances = slab.group.family.probabilities(
             eta, parameters.table[slab.item_of_row, slab.group.shape_columns]
         )
+        by_place = np.ascontiguousarray(chances.swapaxes(0, 1)).reshape(slab.group.categories, -1)
+        persons, categories = lines.persons[slab.rows].ravel(), lines.categories[slab.rows].ravel()
+        places = _Places(persons, categories, abilities[slab.rows].ravel(), by_place, design.weights)
+        origin = slab.rows.start * lineup.width
         for tables in found.values():
             _tabulate(
-                slab.items, lineup.firsts, lines.ends, lines.persons.ravel(), lines.categories.ravel(),
-                abilities.ravel(), design.weights, chances, tables.observed, tables.expected,
-                tables.products, tables.medians, tables.residuals,
-            )  # fmt: skip
+                slab.items,
+                lineup.firsts[slab.items] - origin,
+                lines.ends[slab.items] - origin,
+                places,
+                tables,
+            )
     return found
 
 
@@ -72,76 +89,63 @@ def _in_order_of_ability(
     is_finite = np.isfinite(theta.sum(axis=1))
     order = np.argsort(theta[:, 0])
     lines = lineup.deal(matrix, order[is_finite[order]])
-    abilities = np.where(is_finite, theta[:, 0], 0.0)[lines.persons]
+    abilities = np.where(is_finite, theta[:, 0], 0.0).take(lines.persons)
     if theta.shape[1] > 1:
         persons, categories, flat = lines.persons.ravel(), lines.categories.ravel(), abilities.ravel()
         directions = parameters.slopes / np.maximum(parameters.signed_lengths(), 1e-300)[:, None]
         for direction, line in zip(directions, map(slice, lineup.firsts, lines.ends), strict=True):
             along = theta[persons[line]] @ direction
             order = np.argsort(along)
-            persons[line], categories[line], flat[line] = (
-                persons[line][order],
-                categories[line][order],
-                along[order],
-            )
+            persons[line], categories[line] = persons[line][order], categories[line][order]
+            flat[line] = along[order]
     return lines, abilities
 
 
 @compiled
-def _tabulate(
-    items: Ints,
-    firsts: Ints,
-    ends: Ints,
-    persons: Ints,
-    categories: Ints,
-    abilities: Floats,
-    weights: Floats,
-    chances: Floats,
-    observed: Floats,
-    expected: Floats,
-    products: Floats,
-    medians: Floats,
-    residuals: Floats,
-) -> None:
-    """Cut each line at its quantiles, with a tie going to the lower group, and add up each group."""
-    _, n_categories, width = chances.shape
-    n_groups, origin = observed.shape[1], firsts[items[0]]
-    for position in range(len(items)):
-        item = items[position]
-        first, low = firsts[item], firsts[item]
-        for group in range(n_groups):
-            high = first + (group + 1) * (ends[item] - first - 1) // n_groups + 1
-            while high < ends[item] and abilities[high] - abilities[high - 1] < TIE:
+def _tabulate(items: Ints, firsts: Ints, ends: Ints, places: _Places, tables: GroupTables) -> None:
+    """Cut each item's line at its quantiles, with a tie going to the lower group, and add up each group."""
+    abilities, n_groups = places.abilities, tables.observed.shape[1]
+    for line in range(len(items)):
+        item, first, end = items[line], firsts[line], ends[line]
+        low = first
+        for group in range(n_groups if end > first else 0):
+            high = first + (group + 1) * (end - first - 1) // n_groups + 1
+            while high < end and abilities[high] - abilities[high - 1] < TIE:
                 high += 1
-            if high <= low or ends[item] == first:
+            if high <= low:
                 continue
-            medians[item, group] = (abilities[(low + high - 1) // 2] + abilities[(low + high) // 2]) / 2
-            for k in range(n_categories):
-                row, column = (low - origin) // width, (low - origin) % width
-                given = chance = 0.0
-                for at in range(np.uint64(low), np.uint64(high)):
-                    weight = weights[np.uint32(persons[at])]
-                    given += weight * (categories[at] == k)
-                    chance += weight * chances[np.uint64(row), k, np.uint64(column)]
-                    row, column = (row, column + 1) if column + 1 < width else (row + 1, 0)
-                observed[item, group, k], expected[item, group, k] = given, chance
-            for place in range(low, high if products.size else low):
-                row, column, weight = (
-                    (place - origin) // width,
-                    (place - origin) % width,
-                    weights[persons[place]],
-                )
-                mean = variance = 0.0
-                for k in range(n_categories):
-                    mean += k * chances[row, k, column]
-                    for other in range(n_categories):
-                        products[item, group, k, other] += (
-                            weight * chances[row, k, column] * chances[row, other, column]
-                        )
-                for k in range(n_categories):
-                    variance += (k - mean) ** 2 * chances[row, k, column]
-                square = (categories[place] - mean) ** 2
-                residuals[item, 0] += weight * square
-                residuals[item, 1] += weight * variance
-                residuals[item, 2] += weight * square / variance
+            tables.medians[item, group] = (
+                abilities[(low + high - 1) // 2] + abilities[(low + high) // 2]
+            ) / 2
+            _add_counts(places, low, high, tables.observed[item, group], tables.expected[item, group])
+            if tables.products.size:
+                _add_moments(places, low, high, tables.products[item, group], tables.residuals[item])
             low = high
+
+
+@inlined
+def _add_counts(places: _Places, low: int, high: int, observed: Floats, expected: Floats) -> None:
+    for k in range(len(places.chances)):
+        given = chance = 0.0
+        for at in range(np.uint64(low), np.uint64(high)):
+            weight = places.weights[np.uint32(places.persons[at])]
+            given += weight * (places.categories[at] == k)
+            chance += weight * places.chances[k, at]
+        observed[k], expected[k] = given, chance
+
+
+@inlined
+def _add_moments(places: _Places, low: int, high: int, products: Floats, residuals: Floats) -> None:
+    chances = places.chances
+    for at in range(np.uint64(low), np.uint64(high)):
+        weight, mean, variance = places.weights[np.uint32(places.persons[at])], 0.0, 0.0
+        for k in range(len(chances)):
+            mean += k * chances[k, at]
+            for other in range(len(chances)):
+                products[k, other] += weight * chances[k, at] * chances[other, at]
+        for k in range(len(chances)):
+            variance += (k - mean) ** 2 * chances[k, at]
+        square = (places.categories[at] - mean) ** 2
+        residuals[0] += weight * square
+        residuals[1] += weight * variance
+        residuals[2] += weight * square / variance

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from irtfit.data.options import as_list
 from irtfit.diagnostics import bootstrap
-from irtfit.diagnostics.analysis import check_items
+from irtfit.diagnostics.analysis import check_items, fitted_data
 from irtfit.diagnostics.check import ItemCheck
 from irtfit.diagnostics.statistics import STATISTICS
 from irtfit.errors import InputError, did_you_mean, listing, require_whole, warn
 from irtfit.fitting.calibration import require_scoring_method
 from irtfit.fitting.fit import Fit
-from irtfit.parallel import Progress, using
+from irtfit.parallel import Progress, jobs_for_fits, using
 
 DEFAULT_STATISTICS = ("g2", "s_x2", "rmsd")
 """See docs/item-fit.md for the false alarms and power that they were chosen by."""
@@ -44,7 +44,8 @@ def item_fit(
     require_whole("seed", seed, 0)
     require_whole("groups", groups, 2)
     require_whole("replicates", replicates, 0 if replicates == 0 else bootstrap.LEAST_REPLICATES)
-    with using(jobs):
+    n_responses = len(fitted_data(fit)[0].matrix.answers)
+    with using(jobs_for_fits(jobs, n_responses, fit.model.n_factors)):
         check = check_items(fit, names, seed, replicates, method, groups, progress)
     warn(check.warnings)
     return check

@@ -19,6 +19,7 @@ from irtfit.models.unknowns import Unknowns
 
 MOST_PASSES = 2000
 _MEMORY = 30
+_LEAST_RELIABILITY = 0.02
 
 
 class Stop(StrEnum):
@@ -108,8 +109,26 @@ class Climber:
         if (steep := bounds.at_slope_bound(point.x)) is not None:
             damping *= steep[0] == 0
         roots = np.zeros(point.information.shape)
-        direction.factorise(point.information, damping, self._free, roots)
+        direction.factorise(self._information(point), damping, self._free, roots)
         return _Metric(roots, self._free)
+
+    def _information(self, point: Point) -> Floats:
+        """With exploratory factors, a slope is only as well determined as its factor is reliable.
+
+        A factor that the data do not need has scores near 0, and its slopes would otherwise creep.
+        """
+        if not self.unknowns.rotatable:
+            return point.information
+        items, factors = self.unknowns.mean_row, self.unknowns.layout.factors
+        slopes, is_intercept = point.x[:items, :factors], self.unknowns.layout.is_intercept
+        by_eta = np.einsum("jv,jvw,jw->j", is_intercept, point.information[:items], is_intercept)
+        strengths, axes = np.linalg.eigh((slopes.T * by_eta) @ slopes * self._move_scale**2)
+        shrink = np.eye(point.x.shape[1])
+        reliabilities = np.maximum(strengths / (1 + strengths), _LEAST_RELIABILITY)
+        shrink[:factors, :factors] = axes * np.sqrt(reliabilities) @ axes.T
+        information = point.information.copy()
+        information[:items] = shrink @ information[:items] @ shrink
+        return information
 
     def _remember(self, old: Point, new: Point, metric: _Metric) -> None:
         step = metric.of_steps((new.x - old.x)[None])[0]

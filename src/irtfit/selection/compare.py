@@ -9,10 +9,10 @@ from irtfit.arrays import Floats
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.responses import as_responses
 from irtfit.errors import InputError, counted, listing, require_whole, warn
-from irtfit.fitting.calibration import unknowns_for, with_standard_weights
+from irtfit.fitting.calibration import Calibration, unknowns_for, with_standard_weights
 from irtfit.fitting.fit import Fit, fit_quietly
 from irtfit.models.spec import Spec
-from irtfit.parallel import Progress, map_tasks, using
+from irtfit.parallel import Progress, jobs_for_fits, map_tasks, using
 from irtfit.selection import criteria
 from irtfit.selection.candidates import default_candidates, named_candidates
 from irtfit.selection.comparison import POINTWISE, Comparison
@@ -67,44 +67,43 @@ def compare(
             fit_quietly(responses, spec, jobs) if split is None else run_fold(matrix, codebook, spec, split)
         )
 
-    with using(jobs):
+    with using(jobs_for_fits(jobs, len(matrix.answers), slowest_first[0].n_factors)):
         results = iter(map_tasks(run, tasks, progress))
     outcomes = {spec.name: (next(results), [next(results) for _ in splits]) for spec in slowest_first}
     fits = {spec.name: outcomes[spec.name][0] for spec in specs}
     by_fold = {spec.name: outcomes[spec.name][1] for spec in specs}
 
     sums = _sums_by_person(matrix, splits, by_fold)
-    fold_table = pd.DataFrame(
-        [
-            (name, split.task, split.fold, result.converged, result.unseen, result.failure)
-            for name, results in by_fold.items()
-            for split, result in zip(splits, results, strict=True)
-        ],
-        columns=["model", "task", "fold", "converged", "unseen", "failure"],
-    )
-    table = _table(matrix, fits, sums, fold_table)
+    fold_table = _fold_table(splits, by_fold)
     result = Comparison(
-        responses,
-        fits,
-        table,
-        fold_table,
-        left_out,
-        seed,
-        _warnings(fits, fold_table),
-        sums,
-        matrix,
-        assigned,
-        {
-            name: [
-                (fold.calibration, split)
-                for fold, split in zip(results, splits, strict=True)
-                if fold.calibration
-            ]
-            for name, results in by_fold.items()
-        },
+        data=responses,
+        fits=fits,
+        table=_table(matrix, fits, sums, fold_table),
+        folds=fold_table,
+        left_out=left_out,
+        seed=seed,
+        warnings=_warnings(fits, fold_table),
+        _sums=sums,
+        _matrix=matrix,
+        _assigned=assigned,
+        _response_fits={name: _kept_fits(splits, results) for name, results in by_fold.items()},
     )
     warn(result.warnings)
     return result
+
+
+def _fold_table(splits: list[Split], by_fold: dict[str, list[FoldResult]]) -> pd.DataFrame:
+    rows = [
+        (name, split.task, split.fold, result.converged, result.unseen, result.failure)
+        for name, results in by_fold.items()
+        for split, result in zip(splits, results, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["model", "task", "fold", "converged", "unseen", "failure"])
+
+
+def _kept_fits(splits: list[Split], results: list[FoldResult]) -> list[tuple[Calibration, Split]]:
+    pairs = zip(results, splits, strict=True)
+    return [(result.calibration, split) for result, split in pairs if result.calibration]
 
 
 def _sums_by_person(

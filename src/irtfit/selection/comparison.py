@@ -172,9 +172,7 @@ class Comparison(Displayed):
         }
         labels |= {"lrt_against": "against", "cvacc_mr": "CVACC-MR", "imv": "IMV", "converged": "converged"}
         others = self.table[list(labels)].rename(columns=labels)
-        others = others.loc[
-            :, [bool(column.replace("", np.nan).notna().any()) for _, column in others.items()]
-        ]
+        others = others.loc[:, (others.notna() & (others != "")).any()]
         formats = dict.fromkeys([*predictive.columns, "log-lik.", "AIC", "BIC"], decimals(1))
         formats |= {"LRT p": p_value, "CVACC-MR": decimals(4), "IMV": decimals(4)}
         note = (
