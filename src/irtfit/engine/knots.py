@@ -19,11 +19,18 @@ from irtfit.models.layout import Layout
 
 _USUAL_SHARPNESS = 2.2
 """Slopes start lower, but some usually come to this."""
+_LEAST_CHANCE = 1e-70
 
 
 def sharpness(layout: Layout, table: Floats) -> float:
     """The slope of a logistic curve that is as hard to interpolate as the hardest of these items."""
     return float(2 * (np.abs(table[:, 0]) * np.sqrt(layout.peak_information(table))).max())
+
+
+def _is_smooth_up_to(layout: Layout, table: Floats, radius: float) -> bool:
+    """Families cut off their tiniest probabilities, and the logs have a corner there."""
+    at_ends = layout.probabilities(table, layout.eta(table, np.array([[-radius, radius]])))
+    return bool(at_ends.min() > _LEAST_CHANCE)
 
 
 def chebyshev_points(number: int) -> Floats:
@@ -57,6 +64,8 @@ class Knots:
         interpolating = len(patterns.weights) * n_nodes * (3 + number / 20)
         if 1.5 * number * per_point + interpolating + 100_000 > n_nodes * per_point:
             return None
+        if not _is_smooth_up_to(layout, table, radius):
+            return None
         points, log_prior = radius * chebyshev_points(number), np.log(np.maximum(grid.weights, 1e-300))
         # The barycentric formula, for these points.
         signed = (-1.0) ** np.arange(number) * np.sqrt(radius**2 - points**2)
@@ -64,7 +73,8 @@ class Knots:
         return cls(points[None], shares / shares.sum(axis=0), log_prior, sharpest)
 
     def are_too_few_for(self, layout: Layout, table: Floats) -> bool:
-        return sharpness(layout, table) > 1.1 * self.sharpest
+        is_sharper = sharpness(layout, table) > 1.1 * self.sharpest
+        return is_sharper or not _is_smooth_up_to(layout, table, self.points[0, -1])
 
     def expected_counts(self, patterns: Patterns, chances: Floats) -> tuple[Floats, Floats]:
         """As `Patterns.expected_counts`, from and for cells x knots. A count may be negative."""
