@@ -5,12 +5,13 @@ Usage: python benchmarks/accuracy.py [SECTION ...]
 
 import sys
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from scipy.stats import spearmanr
-from workloads import PUBLIC_DATA
+from workloads import PUBLIC_DATA, binary, learning_log, with_gaps
 
 import irtfit
 
@@ -81,13 +82,41 @@ def wide():
     print(table.groupby("model").agg(["min", "mean"]).round(4).T)
 
 
+def few():
+    """A handful of responses to each of 500 items: a fresh response's log-likelihood, in 10 samples."""
+    for persons, missing in ((6, 0), (12, 0), (30, 0.8), (40, 0)):
+        scores = {"rasch+prior": [], "2pl+prior": [], "3pl+prior": []}
+        for seed in range(10):
+            rng = np.random.default_rng(seed)
+            truth = irtfit.Model(rng.lognormal(0.1, 0.5, 500), rng.normal(0, 1.2, 500))
+            sample = truth.simulate(persons, seed, missing)
+            for model, found in scores.items():
+                found.append(irtfit.elpl_mr(irtfit.fit(sample.data, model), sample) / (persons * 500))
+        print(persons, missing, {model: round(float(np.mean(found)), 3) for model, found in scores.items()})
+
+
+def many_parameters():
+    """The standard errors that fits of over 1,500 parameters get, as a share of the exact ones."""
+    cases = {
+        "2pl, 6 responses a person": ("2pl", learning_log(30_000, 600, each=6)),
+        "2pl+prior, 12 responses a person": ("2pl+prior", learning_log(6_000, 600, each=12)),
+        "3pl+prior, 15 responses a person": ("3pl+prior", with_gaps(binary(8_000, 300, guessing=0.2), 0.95)),
+        "2pl+prior, 100 x 700": ("2pl+prior", binary(100, 700)),
+    }
+    for name, (model, responses) in cases.items():
+        exact = irtfit.fit(responses, model).items.filter(regex="se_(slope|intercept|guessing)")
+        with patch("irtfit.engine.covariance.MOST_EXACT_PARAMETERS", 0):
+            shares = irtfit.fit(responses, model).items[exact.columns] / exact
+        print(name, shares.quantile([0.05, 0.95]).dropna(axis=1).round(3).to_dict("list"))
+
+
 def sparse():
     """Held-out likelihood on the ASSISTments log."""
     data = irtfit.read(PUBLIC_DATA / "assistments09_long.csv.gz", repeats="first")
     print(irtfit.compare(data, ["rasch", "rasch+prior", "2pl+prior"]))
 
 
-SECTIONS = {section.__name__: section for section in (coverage, priors, wide, sparse)}
+SECTIONS = {section.__name__: section for section in (coverage, priors, wide, few, many_parameters, sparse)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", irtfit.FitWarning)

@@ -113,6 +113,26 @@ def test_identical_items_are_named_with_a_remedy(simulate, model):
     assert twins["se_slope"].isna().all()
 
 
+@pytest.mark.parametrize("model", ["2pl+prior", "3pl+prior"])
+@pytest.mark.parametrize(("persons", "slope", "missing"), [(6, 1.1, 0), (12, 0.4, 0), (30, 0.4, 0.8)])
+def test_priors_hold_with_a_handful_of_responses_to_each_item(model, persons, slope, missing):
+    for seed in range(3):
+        truth = irtfit.Model(slope, np.random.default_rng(seed).normal(0, 1.2, 400))
+        sample = truth.simulate(persons, seed, missing)
+        fit, rasch = irtfit.fit(sample.data, model), irtfit.fit(sample.data, "rasch+prior")
+        assert np.nanmax(fit.model.slopes) < 3
+        assert irtfit.elpl_mr(fit, sample) > 1.02 * irtfit.elpl_mr(rasch, sample)
+
+
+@BOTH_KINDS
+def test_priors_do_not_flatten_a_small_sample_with_half_its_items_reversed(simulate, model):
+    for seed in range(5):
+        data = simulate(60, np.full(12, 1.6), seed=seed)
+        data.iloc[:, ::2] = data.max(axis=None) + data.min(axis=None) - data.iloc[:, ::2]
+        slopes = irtfit.fit(data, f"{model}+prior").model.slopes
+        assert (slopes * np.sign(slopes[0]) * np.tile([1, -1], 6) > 0.3).all()
+
+
 def test_thirty_persons_get_an_explanation_and_a_remedy():
     data = plain.binary(30, 10, seed=0)
     with pytest.warns(FitWarning, match=r"Too few persons.*\+prior"):

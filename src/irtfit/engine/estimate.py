@@ -8,7 +8,7 @@ import numpy as np
 from irtfit.arrays import Floats
 from irtfit.engine.likelihood import Sample
 from irtfit.engine.search import TOLERANCE, Convergence, Priors, Search
-from irtfit.engine.starts import plain_start, residual_factors, with_further_factors
+from irtfit.engine.starts import plain_start, residual_factors, signed_start, with_further_factors
 from irtfit.models import rotation
 from irtfit.models.parameters import Parameters
 from irtfit.models.unknowns import STEEP_SLOPE, Unknowns
@@ -34,7 +34,8 @@ def estimate(sample: Sample, unknowns: Unknowns, priors: Priors, tolerance: floa
         searches = _exploratory_searches(sample, unknowns, priors)
         best = finished(_most_promising(searches))
     else:
-        searches = [_begin(sample, unknowns, priors, plain_start(sample, unknowns))]
+        start = signed_start if priors == "learned" else plain_start
+        searches = [_begin(sample, unknowns, priors, start(sample, unknowns))]
         best = finished(searches[0])
         for x in _rival_starts(best.search):
             searches.append(_begin(sample, unknowns, priors, x))

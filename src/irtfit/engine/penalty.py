@@ -4,6 +4,7 @@ A learned prior is normal. Its centre is the mean of the items' estimates, and i
 MacKay's evidence approximation, which allows for the noise in each estimate.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,13 @@ from irtfit.models.unknowns import Unknowns
 _USUAL_SPREAD, _USUAL_SPREAD_OF_EXTRAS = {"slope": 0.5, "intercept": 1.5}, 0.08
 _USUAL_SPREAD_WEIGHT = 2.0
 """The usual spread counts as this many items, so that a short test cannot learn a spread of 0."""
+_VARIATION_PER_ROOT_RESPONSE, _LEAST_SLOPE = 0.1, 0.01
+"""The slopes' spread is at most this share of their size, times the root of the responses to an item.
+
+With a dozen responses or fewer, slopes that fit noise widen the prior, which lets them fit more noise.
+"""
 _SETTLED = 0.02
+_LEAST_LIKENESS = 0.8
 
 
 def _usual_spread(kind: str) -> float:
@@ -52,6 +59,12 @@ class _Frame:
         self._slopes = self._reference[:, : self._factors] * unknowns.floats_freely
         self._pooling = np.ones((self._factors,) * 2) if unknowns.rotatable else np.eye(self._factors)
 
+    def is_unlike(self, x: Floats) -> bool:
+        """Whether the slopes have turned so far, as when many prove negative, that linking breaks down."""
+        slopes = x[: self._items, : self._factors]
+        old, new = np.linalg.norm(self._slopes), np.linalg.norm(slopes)
+        return bool(np.vdot(self._slopes, slopes) < _LEAST_LIKENESS * old * new)
+
     def link(self, x: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
         """`x` on the reference's scale, and the chain rule that takes a gradient back to `x`."""
         items, factors, reference = self._items, self._factors, self._slopes
@@ -81,8 +94,13 @@ class _Frame:
 
 
 class Penalty:
-    def __init__(self, priors: str | Mapping[str, str], unknowns: Unknowns, persons: float) -> None:
+    def __init__(
+        self, priors: str | Mapping[str, str], unknowns: Unknowns, persons: float, counts: Floats
+    ) -> None:
+        """`counts` has the number of responses in each cell."""
         layout = unknowns.layout
+        steps_per_item = counts @ (layout.categories - 1)[layout.item_of_cell] / layout.n_items
+        self._most_variation = _VARIATION_PER_ROOT_RESPONSE * math.sqrt(steps_per_item)
         self._persons = persons
         texts = dict.fromkeys(layout.kinds, priors) if isinstance(priors, str) else priors
         self.given: dict[str, tuple[Flags, Prior]] = {}
@@ -112,12 +130,14 @@ class Penalty:
         self._frame: _Frame
 
     def _add_learned(self, kind: str, entries: Flags, factors: int) -> None:
-        columns = np.arange(entries.shape[1])
+        columns, spread = np.arange(entries.shape[1]), _usual_spread(kind)
+        if kind == "slope":  # They start near 1.
+            spread = min(spread, self._most_variation)
         parts = [entries & (columns == k) for k in range(factors)] if kind == "slope" else [entries]
         for part in parts:
             if (rows := part.sum(axis=1) > 0).sum() > 1:
                 weights = part[rows] / part[rows].sum(axis=1, keepdims=True)
-                self._learned.append(_Learned(kind, rows, weights, _usual_spread(kind)))
+                self._learned.append(_Learned(kind, rows, weights, spread))
 
     def hold_frame(self, x: Floats) -> None:
         """Make the learned priors judge every later table as if it were on the scale of `x`.
@@ -126,6 +146,9 @@ class Penalty:
         would otherwise shrink every slope and inflate the trait.
         """
         self._frame = _Frame(self.unknowns, x)
+
+    def has_left_frame(self, x: Floats) -> bool:
+        return bool(self._learned) and self._frame.is_unlike(x)
 
     def add_to(self, point: Point) -> Point:
         """The point with the log-prior added. Its arrays are changed in place."""
@@ -168,11 +191,17 @@ class Penalty:
                     noise = np.einsum("jv,jvw,jw->j", prior.weights, variances[prior.rows], prior.weights)
                     squares += len(noise) * prior.values(point.x).var()
                     determined += (len(noise) - 1) * (1 - noise / prior.spread**2).mean()
-                spread = float(np.sqrt(squares / determined))
+                spread = min(math.sqrt(squares / determined), self._widest(sharing, point.x))
                 settled &= abs(spread / sharing[0].spread - 1) < _SETTLED
                 for prior in sharing:
                     prior.spread = spread
         return settled
+
+    def _widest(self, priors: list[_Learned], x: Floats) -> float:
+        if priors[0].kind != "slope":
+            return math.inf
+        size = math.sqrt(np.mean([np.mean(prior.values(x) ** 2) for prior in priors]))
+        return self._most_variation * max(size, _LEAST_SLOPE)
 
     def _variances(self, point: Point) -> Floats:
         """Each row's posterior covariance, roughly allowing for the abilities being unknown."""

@@ -51,7 +51,7 @@ class Search:
     def __init__(self, sample: Sample, unknowns: Unknowns, priors: Priors, x: Floats) -> None:
         self.sample = sample
         persons = sample.patterns.persons
-        self.penalty = Penalty(priors, unknowns, persons) if priors else None
+        self.penalty = Penalty(priors, unknowns, persons, sample.cell_counts) if priors else None
         self.unknowns = self.penalty.unknowns if self.penalty else unknowns
         self.climber = Climber(self.unknowns, persons)
         self.x = np.maximum(x, self.unknowns.lower)
@@ -138,6 +138,8 @@ class Search:
             self.x = point.x
             if stop is not Stop.OUTGROWN:
                 return point, stop
+            if self.penalty and self.penalty.has_left_frame(self.x):
+                self.penalty.hold_frame(self.x)
 
     def _knots(self, spacing: float) -> Knots | None:
         layout = self.unknowns.layout
@@ -147,11 +149,13 @@ class Search:
         return Knots.where_quicker(layout, table, spacing, self.grid, self.sample.patterns)
 
     def _watch_growth(self, planned: Floats, knots: Knots | None) -> Callable[[Floats], bool]:
-        """A test of whether the items have come to need clearly more nodes or knots than were planned."""
+        """A test of whether the items have come to need more nodes, more knots or another frame."""
         factors, last_checked = len(planned), self.x
 
         def outgrown(x: Floats) -> bool:
             nonlocal last_checked
+            if self.penalty and self.penalty.has_left_frame(x):
+                return True
             if np.abs(x[:, :factors] - last_checked[:, :factors]).max() < 0.3:
                 return False
             last_checked, needed = x, self._precision(x)

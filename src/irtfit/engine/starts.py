@@ -1,5 +1,6 @@
 """Starting values. They come from the data being fitted and from nothing else."""
 
+import math
 from collections.abc import Callable
 from itertools import combinations
 
@@ -16,6 +17,7 @@ from irtfit.models.unknowns import Unknowns
 _RESPONSES_FOR_RESIDUALS = 2_000_000
 _SPARE_DIRECTIONS = 2
 _MOST_STARTS = 3
+_SMALL_SAMPLE, _REVERSED_SHARE = 300, 0.25
 _CLEAR_LEAD = 2.5
 """A residual direction this many times as strong as the next needs no rival start."""
 
@@ -32,6 +34,31 @@ def plain_start(sample: Sample, unknowns: Unknowns) -> Floats:
     if unknowns.shared is not None:
         x[-1, 0] = table[unknowns.shared].min()
     return np.where(unknowns.free, x, unknowns.held)
+
+
+def signed_start(sample: Sample, unknowns: Unknowns) -> Floats:
+    """`plain_start`, with negative slopes where much of a small sample's test clearly runs the other way.
+
+    A learned prior is tight there, and would otherwise hold every slope near their mean of 0.
+    """
+    x, layout, persons = plain_start(sample, unknowns), unknowns.layout, sample.patterns.persons
+    if layout.factors > 1 or persons > _SMALL_SAMPLE or not unknowns.free[: layout.n_items, 0].all():
+        return x
+    cells = sample.cells_by_pattern()
+    table = np.full((cells.n_persons, layout.n_items), np.nan)
+    table[cells.person_of_response(), layout.item_of_cell[cells.answers]] = layout.category_of_cell[
+        cells.answers
+    ]
+    table = np.nan_to_num(table - np.nanmean(table, axis=0))
+    table /= np.linalg.norm(table, axis=0)
+    strengths, directions = _leading_eigenvectors(
+        lambda vectors: table.T @ (table @ vectors), layout.n_items, 1
+    )
+    loadings = directions[:, 0] * np.copysign(1, directions.sum())
+    by_chance = (1 + math.sqrt(layout.n_items / max(persons - 1, 1))) ** 2  # Marchenko & Pastur's bound.
+    if strengths[0] + 1 > 1.2 * by_chance and (loadings[loadings < 0] ** 2).sum() > _REVERSED_SHARE:
+        x[: layout.n_items, 0] *= np.copysign(1, loadings)
+    return x
 
 
 def residual_factors(search: Search, added: int) -> list[Floats]:
