@@ -106,10 +106,8 @@ class _Analysis:
                 dfs = cells - self.free.sum(axis=1)
                 self.absences[name][(dfs <= 0) & (self.absences[name] == "")] = "no degrees of freedom"
         is_present = self.absences[name] == ""
-        self.values[name], self.dfs[name] = (
-            np.where(is_present, values, np.nan),
-            np.where(is_present, dfs, np.nan),
-        )
+        self.values[name] = np.where(is_present, values, np.nan)
+        self.dfs[name] = np.where(is_present, dfs, np.nan)
 
     def conclude(self, draws: bootstrap.Replicates | None, seed: int) -> ItemCheck:
         shifts = None if draws is None else bootstrap.parameter_shifts(self.real, draws.tables)

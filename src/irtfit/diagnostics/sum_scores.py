@@ -115,10 +115,8 @@ def _add_expected(
     """Form by form, give each person a group, and add their chances given their total to it."""
     top_score, size = len(expected) - 1, expected.shape[2]
     for number in range(len(form_starts) - 1):
-        members, own = (
-            order[form_starts[number] : form_starts[number + 1]],
-            items[item_starts[number] : item_starts[number + 1]],
-        )
+        members = order[form_starts[number] : form_starts[number + 1]]
+        own = items[item_starts[number] : item_starts[number + 1]]
         for at in range(len(own)):
             work.first_cells[at], work.reach[at + 1] = first_cell[own[at]], work.reach[at] + steps[own[at]]
         most = work.reach[len(own)]

@@ -54,11 +54,9 @@ def covariance(search: Search, progress: Progress | None = None) -> Covariance:
 def _exact(
     search: Search, point: Point, estimated: Flags, normals: Floats, progress: Progress | None
 ) -> Floats:
-    patterns, weights, has_priors = (
-        search.sample.patterns,
-        search.sample.matrix.weights,
-        search.penalty is not None,
-    )
+    patterns = search.sample.patterns
+    weights = search.sample.matrix.weights
+    has_priors = search.penalty is not None
     spread_weights = None
     if weights is not None:
         # With priors, only the excess over equal weights is added to the posterior's own spread.

@@ -90,32 +90,22 @@ class _Terms:
 
         # With the counts held, the items are independent, so one difference serves a whole column.
         gradient = gradient_at(self._items)
-        blocks = np.stack(
-            [gradient - gradient_at(self._items + step) for step in _STEP * np.eye(layout.width)]
-        )
-        return gradient, blocks.swapaxes(0, 1) / _STEP
+        falls = [gradient - gradient_at(self._items + step) for step in _STEP * np.eye(layout.width)]
+        return gradient, np.stack(falls, axis=1) / _STEP
 
     def own_covariances(self) -> Floats:
         """Items x columns x columns: the sum of the persons' posterior covariances of the item's scores."""
-        layout, blocks = (
-            self._layout,
-            np.zeros((self._layout.n_items, self._layout.width, self._layout.width)),
-        )
-        np.add.at(
-            blocks,
-            layout.item_of_cell,
-            np.einsum("cq,cvq,cwq->cvw", self._counts, self._scores, self._scores),
-        )
+        layout = self._layout
+        blocks = np.zeros((layout.n_items, layout.width, layout.width))
+        mean_squares = np.einsum("cq,cvq,cwq->cvw", self._counts, self._scores, self._scores)
+        np.add.at(blocks, layout.item_of_cell, mean_squares)
         for run in runs(self._cells.starts, _RESPONSES_AT_ONCE):
             cells, means = self._cells.run(run), self._mean_scores(run)
-            items, weights = (
-                layout.item_of_cell[cells.answers],
-                np.repeat(self._patterns.weights[run], cells.lengths),
-            )
+            items = layout.item_of_cell[cells.answers]
+            weights = np.repeat(self._patterns.weights[run], cells.lengths)
             for row, column in np.ndindex(layout.width, layout.width):
-                blocks[:, row, column] -= np.bincount(
-                    items, weights * means[:, row] * means[:, column], layout.n_items
-                )
+                products = weights * means[:, row] * means[:, column]
+                blocks[:, row, column] -= np.bincount(items, products, layout.n_items)
         return blocks
 
     def mean_squared_scores(self, progress: Progress | None) -> Floats:
@@ -134,12 +124,12 @@ class _Terms:
             ]
 
         first_cells, (usual_scores, groups) = np.sort(layout.first_cell), self._unusual_groups()
-        sums = products(usual_scores.reshape(-1, n_nodes), self._counts).reshape(2 * usual_scores.shape[:2])
+        sums = products(usual_scores.reshape(-1, n_nodes), self._counts)
+        sums = sums.reshape(layout.n_items, layout.width, layout.n_items, layout.width)
         per_pattern = n_nodes * len(patterns.blocks.rows) // len(patterns.weights)
         work = starts_of(np.array([per_pattern * len(group.members) + self._scores.size for group in groups]))
-        for group, found in zip(
-            groups, chain(*map_tasks(for_groups, runs(work, _WORK_PER_TASK), progress)), strict=True
-        ):
+        by_group = chain(*map_tasks(for_groups, runs(work, _WORK_PER_TASK), progress))
+        for group, found in zip(groups, by_group, strict=True):
             sums[:, :, group.item] += found.reshape(layout.n_items, layout.width, layout.width)
         by_item = sums[first_cells.searchsorted(layout.first_cell)]
         return by_item[self.is_parameter][:, self.is_parameter]
@@ -152,10 +142,8 @@ class _Terms:
         layout, n_patterns = self._layout, len(self._patterns.weights)
         starts, respondents = self._cells.respondents()
         usual_scores, groups = np.zeros((layout.n_items, *self._scores.shape[1:])), []
-        for item, (first, size) in enumerate(
-            zip(layout.first_cell.tolist(), layout.categories.tolist(), strict=True)
-        ):
-            edges = starts[first : first + size + 1].tolist()
+        for item, first in enumerate(layout.first_cell.tolist()):
+            edges = starts[first : first + layout.categories[item] + 1].tolist()
             own = [
                 (respondents[low:high], self._scores[cell])
                 for cell, (low, high) in enumerate(pairwise(edges), first)
@@ -177,12 +165,8 @@ class _Terms:
         def sums_in(run: slice) -> Floats:
             gradients = self._gradients(run)
             # BLAS halves the work of a matrix's product with itself.
-            return np.array(
-                [
-                    (gradients.T if (own[run] == 1).all() else gradients.T * own[run]) @ gradients
-                    for own in weights
-                ]
-            )
+            weighted = [gradients.T if (own[run] == 1).all() else gradients.T * own[run] for own in weights]
+            return np.array([left @ gradients for left in weighted])
 
         some_patterns = runs(np.arange(n_patterns + 1), max(_ENTRIES_IN_CACHE // size, _LEAST_RUN))
         return sum_tasks(sums_in, some_patterns, len(weights) * size**2)

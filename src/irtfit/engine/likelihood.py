@@ -77,8 +77,6 @@ def evaluate(patterns: Patterns, unknowns: Unknowns, grid: Grid, knots: Knots | 
     else:
         logliks, counts = patterns.expected_counts(chances, grid.weights)
     gradient, information = derivatives(layout, items, points, chances, counts)
-    gradient, information = (
-        unknowns.chain_gradients(x, gradient[None])[0],
-        unknowns.chain_information(x, information),
-    )
+    gradient = unknowns.chain_gradients(x, gradient[None])[0]
+    information = unknowns.chain_information(x, information)
     return Point(x, patterns.total(logliks), gradient, information, logliks)

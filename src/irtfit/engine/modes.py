@@ -28,9 +28,8 @@ def find_modes(
     # The limits above suit slopes near 1 and a mean of 0, while a bank may be on a scale such as 500 +- 100.
     sizes = np.abs(parameters.slopes).sum(axis=0)
     units = np.maximum(np.count_nonzero(parameters.slopes, axis=0), 1) / np.where(sizes > 0, sizes, 1.0)
-    theta, errors = _find_modes(
-        parameters.centred_in(units), cell_of_answer, matrix, (start - parameters.mean) / units, method
-    )
+    rescaled, start = parameters.centred_in(units), (start - parameters.mean) / units
+    theta, errors = _find_modes(rescaled, cell_of_answer, matrix, start, method)
     return parameters.mean + units * theta, units * errors
 
 
@@ -41,11 +40,9 @@ def _find_modes(
     theta, errors = start.copy(), np.empty(start.shape)
 
     def solve(persons: slice) -> None:
-        part, own_start, is_left = (
-            matrix.run(persons),
-            start[persons],
-            np.ones(persons.stop - persons.start, dtype=bool),
-        )
+        part = matrix.run(persons)
+        own_start = start[persons]
+        is_left = np.ones(part.n_persons, dtype=bool)
         if method == "ml" and parameters.layout.factors == 1:
             own_start = own_start + 2 * _INFINITE * _extreme_side(parameters, cell_of_answer, part)[:, None]
         if series is not None:
@@ -54,9 +51,8 @@ def _find_modes(
             is_left = ~series.covers(found) & _is_finite(own_start)
             theta[persons], errors[persons] = equation.with_errors(found, settled)
         if is_left.any():
-            equation = _Equation(
-                parameters, method, DirectSums(parameters, cell_of_answer, part.persons(is_left))
-            )
+            sums = DirectSums(parameters, cell_of_answer, part.persons(is_left))
+            equation = _Equation(parameters, method, sums)
             found, settled = equation.solve(own_start[is_left], _is_finite)
             theta[persons][is_left], errors[persons][is_left] = equation.with_errors(found, settled)
 

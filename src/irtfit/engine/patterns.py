@@ -86,7 +86,6 @@ class Patterns:
         The counts last only until this thread's next pass.
         """
         likelihoods = np.empty((2, len(self.weights)))
-
         counts = self.sum_over_chunks(lambda chunk: self._count(chunk, chances, prior, likelihoods), chances)
         return _logs_of(likelihoods), counts
 

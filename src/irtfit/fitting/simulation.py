@@ -78,10 +78,8 @@ def simulate(
                 codes[run].shape
             )
 
-        chances, tally = (
-            truth.level_chances(parameters.probabilities(theta[run])),
-            np.zeros((n_items, 1 + n_levels)),
-        )
+        chances = truth.level_chances(parameters.probabilities(theta[run]))
+        tally = np.zeros((n_items, 1 + n_levels))
         is_kept = uniforms(for_gaps) >= missing if missing else np.ones(codes[run].shape, dtype=bool)
         _pick_levels(np.ascontiguousarray(chances), uniforms(for_responses), is_kept, codes[run], tally)
         return tally
