@@ -144,8 +144,13 @@ def cores():
     large, usual = (
         irtfit.Responses(workloads.binary(*shape, seed=14)) for shape in ((500_000, 80), (20_000, 40))
     )
+
+    def first_fit(jobs):
+        large.matrix.kept.clear()
+        return irtfit.fit(large, "2pl", jobs=jobs)
+
     runs = {
-        "2pl 500,000 x 80": lambda jobs: irtfit.fit(large, "2pl", jobs=jobs),
+        "2pl 500,000 x 80": first_fit,
         "compare 20,000 x 40": lambda jobs: irtfit.compare(usual, jobs=jobs),
         "predictive-1, 60 replications": lambda jobs: irtfit.run_study("predictive-1", 60, jobs=jobs),
     }

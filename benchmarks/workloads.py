@@ -78,7 +78,6 @@ POLYTOMOUS_FITS = {
     "gpcm matura 15,702 x 30": ("gpcm", lambda: public("czmatura_mixed.csv")),
     "grm 20,000 x 30": ("grm", lambda: graded(20_000, 30, seed=5)),
 }
-# The engine was never tuned on these.
 FURTHER_FITS = {
     "rasch 5,000 x 30": ("rasch", lambda: binary(5_000, 30, seed=101)),
     "2pl wide 400 x 300": ("2pl", lambda: binary(400, 300, seed=102)),
