@@ -246,6 +246,14 @@ def test_m2_holds_its_level_with_missing_responses(simulate, model):
     assert stats.kstest(p, "uniform").pvalue > 0.01
 
 
+def test_m2_is_the_same_through_sparse_products(monkeypatch):
+    data = irtfit.Responses(plain.ratings(1500, 10, missing=0.6), weight=np.linspace(0.5, 2, 1500))
+    fit = irtfit.fit(data, "grm")
+    dense = irtfit.model_fit(fit).m2
+    monkeypatch.setattr("irtfit.diagnostics.m2._SPARSE", 1)
+    assert irtfit.model_fit(fit).m2 == pytest.approx(dense, rel=1e-10)
+
+
 def test_a_dependent_pair_is_found():
     data = plain.binary(1000, 15)
     data["q9"] = data["q9"].where(np.arange(1000) % 2 == 0, data["q4"])

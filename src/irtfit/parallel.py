@@ -90,9 +90,11 @@ def sum_tasks(function: Callable[[Task], Floats], tasks: Sequence[Task], size: i
             total += function(task)
         return total
 
-    shares = max(min(len(tasks), _MOST_SHARES, _MOST_ENTRIES_IN_SHARES // max(size, 1)), 1)
+    shares = min(len(tasks), _MOST_SHARES, max(_MOST_ENTRIES_IN_SHARES // max(size, 1), 2))
     total, *others = map_tasks(sum_of, [tasks[first::shares] for first in range(shares)])
-    return sum(others, total)
+    for other in others:
+        total += other
+    return total
 
 
 def stop_if_cancelled() -> None:

@@ -15,7 +15,7 @@ from irtfit.engine.blocks import Blocks, join_in_blocks
 from irtfit.engine.kernels import Choices
 from irtfit.engine.workspace import borrow
 from irtfit.models.layout import Layout
-from irtfit.parallel import map_tasks
+from irtfit.parallel import map_tasks, sum_tasks
 
 _WORK_WORTH_A_THREAD = 1_500_000
 _WORK_PER_CHUNK = 50_000_000
@@ -129,10 +129,7 @@ class Patterns:
         chunks = self._chunks(chances)
         if len(chunks) == 1:
             return count(chunks[0])
-        counts, *others = map_tasks(lambda chunk: count(chunk).copy(), chunks)
-        for other in others:
-            counts += other
-        return counts
+        return sum_tasks(lambda chunk: count(chunk).copy(), chunks, chances.size)
 
     def _count(self, chunk: Ints, chances: Floats, prior: Floats, likelihoods: Floats) -> Floats:
         work, counts = self._pass(chunk, chances, prior, likelihoods), borrow("counts", *chances.shape)

@@ -45,6 +45,7 @@ def signed_start(sample: Sample, unknowns: Unknowns) -> Floats:
     if layout.factors > 1 or persons > _SMALL_SAMPLE or not unknowns.free[: layout.n_items, 0].all():
         return x
     cells = sample.cells_by_pattern()
+    cells = cells.persons(cells.lengths > 0)
     table = np.full((cells.n_persons, layout.n_items), np.nan)
     table[cells.person_of_response(), layout.item_of_cell[cells.answers]] = layout.category_of_cell[
         cells.answers
