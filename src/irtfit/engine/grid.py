@@ -84,7 +84,7 @@ def make_grid(precision: Floats, spacing: float, radius: float, n_cells: int) ->
         nodes = _ball_of_nodes(precision, spacing, radius, most)
     weights = np.exp(-0.5 * (nodes * nodes).sum(axis=0))
     if spare := -len(weights) % WIDTH:
-        nodes, weights = np.pad(nodes, ((0, 0), (0, spare))), np.pad(weights, (0, spare))
+        nodes, weights = np.hstack([nodes, np.zeros((factors, spare))]), np.hstack([weights, np.zeros(spare)])
     return Grid(nodes, weights / weights.sum())
 
 

@@ -103,7 +103,7 @@ class Climber:
 
     def _metric(self, point: Point, bounds: Bounds) -> _Metric:
         # The damping keeps each row's step within reach, and vanishes with the gradient.
-        damping = np.abs(point.gradient) / bounds.reach(point.x)
+        damping = bounds.in_reaches(point.gradient, point.x)[0]
         if (sides := bounds.at_limits(point.x)) is not None:
             damping *= sides * point.gradient <= 0
         if (steep := bounds.at_slope_bound(point.x)) is not None:
@@ -169,8 +169,11 @@ class Climber:
     def _turns(self, x: Floats, metric: _Metric) -> Floats:
         """Orthonormal columns that span the whitened rotations."""
         turns = metric.of_steps(self.unknowns.rotations(x))
-        sizes, axes = np.linalg.eigh(turns @ turns.T)
-        return turns.T @ axes / np.sqrt(np.maximum(sizes, 1e-6))
+        for position, turn in enumerate(turns):
+            for earlier in turns[:position]:
+                turn -= earlier * (earlier @ turn)
+            turn /= max(turn @ turn, 1e-6) ** 0.5
+        return turns.T
 
     def _land(self, x: Floats, step: Floats, metric: _Metric, bounds: Bounds) -> Floats:
         """Where a whitened step ends. At a bound, the rest of the row adapts to being stopped."""
@@ -188,7 +191,7 @@ class Climber:
     def _line_search(
         self, visit: Callable[[Floats], Point], start: Point, step: Floats, metric: _Metric, bounds: Bounds
     ) -> Point | None:
-        longest = 1 / (np.abs(metric.raw_step(step)) / bounds.reach(start.x)).max()
+        longest = 1 / max(bounds.in_reaches(metric.raw_step(step), start.x)[1], 1e-300)
         length = first_length = min(1.0, longest)
         rounding = 1e-14 * abs(start.value)
         best: Point | None = None

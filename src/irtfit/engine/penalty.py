@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from irtfit.arrays import Flags, Floats
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.compiling import compiled
 from irtfit.engine.likelihood import Point
 from irtfit.errors import InputError
 from irtfit.models.priors import Prior, parse_prior
@@ -37,13 +38,31 @@ class _Learned:
     """A normal prior on one number an item: a slope, the mean intercept, or an extra such as guessing."""
 
     kind: str
-    rows: Flags
+    rows: Ints
     weights: Floats
     """Rows x columns. An item's number is its row of `x` times these."""
     spread: float
 
     def values(self, x: Floats) -> Floats:
-        return (x[self.rows] * self.weights).sum(axis=1)
+        return np.einsum("jv,jv->j", x.take(self.rows, axis=0), self.weights)
+
+
+@compiled
+def _add_normal(
+    values: Floats, rows: Ints, weights: Floats, spread: float, gradient: Floats, information: Floats
+) -> float:
+    """Add the derivatives of a `_Learned` prior, centred on the mean of `values`. Returns its log-density."""
+    centre = log_density = 0.0
+    for at in range(len(rows)):
+        centre += values[at] / len(rows)
+    for at in range(len(rows)):
+        gap = (values[at] - centre) / spread
+        log_density -= 0.5 * gap * gap
+        for i in range(weights.shape[1]):
+            gradient[rows[at], i] -= gap * weights[at, i] / spread
+            for j in range(weights.shape[1]):
+                information[rows[at], i, j] += weights[at, i] * weights[at, j] / (spread * spread)
+    return log_density
 
 
 class _Frame:
@@ -135,7 +154,7 @@ class Penalty:
             spread = min(spread, self._most_variation)
         parts = [entries & (columns == k) for k in range(factors)] if kind == "slope" else [entries]
         for part in parts:
-            if (rows := part.sum(axis=1) > 0).sum() > 1:
+            if len(rows := np.flatnonzero(part.any(axis=1))) > 1:
                 weights = part[rows] / part[rows].sum(axis=1, keepdims=True)
                 self._learned.append(_Learned(kind, rows, weights, spread))
 
@@ -157,11 +176,8 @@ class Penalty:
             linked, chain = self._frame.link(point.x)
             pull = np.zeros(gradient.shape)
             for prior in self._learned:
-                values, weights = prior.values(linked), prior.weights / prior.spread
-                gaps = (values - values.mean()) / prior.spread
-                value -= 0.5 * float(gaps @ gaps)
-                pull[prior.rows] -= gaps[:, None] * weights
-                information[prior.rows] += weights[:, :, None] * weights[:, None]
+                values = prior.values(linked)
+                value += _add_normal(values, prior.rows, prior.weights, prior.spread, pull, information)
             gradient += chain(pull)
         for entries, given in self.given.values():
             densities, slopes, curvatures = given.log_density(point.x[entries])

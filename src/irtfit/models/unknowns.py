@@ -141,9 +141,13 @@ class Unknowns:
 
     def rotations(self, x: Floats) -> Floats:
         """Changes of `x` that turn one pair of exploratory factors: moves x rows x columns."""
-        factors, (maps, masks) = self.layout.factors, self._frame_maps
-        pairs = maps[2 * factors :]
-        return x[:, :factors] @ (np.triu(pairs) - np.tril(pairs)) * masks[2 * factors :]
+        factors, masks = self.layout.factors, self._frame_maps[1]
+        return x[:, :factors] @ self._rotation_maps * masks[2 * factors :]
+
+    @cached_property
+    def _rotation_maps(self) -> Floats:
+        pairs = self._frame_maps[0][2 * self.layout.factors :]
+        return np.triu(pairs) - np.tril(pairs)
 
     @cached_property
     def _frame_maps(self) -> tuple[Floats, Floats]:
