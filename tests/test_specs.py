@@ -100,6 +100,38 @@ def test_a_learned_prior_leaves_the_traits_scale_alone_when_items_outnumber_pers
     assert_allclose([scores.mean(), scores.std(ddof=0)], [0, 1], atol=0.02)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learned_prior_leaves_two_real_factors_their_scales_when_items_outnumber_persons(seed):
+    rng = np.random.default_rng(seed)
+    slopes = np.column_stack(
+        [rng.uniform(0.8, 1.6, 200), rng.choice([-1, 1], 200) * rng.uniform(0.6, 1.2, 200)]
+    )
+    fit = irtfit.fit(plain.binary(100, slopes, seed=seed + 10), "2f-2pl+prior")
+    assert fit.converged
+    assert_allclose(np.linalg.svd(fit.model.slopes)[1], np.linalg.svd(slopes)[1], rtol=0.3)
+    assert_allclose(fit.scores()[["theta_1", "theta_2"]].std(), 1, atol=0.15)
+
+
+@pytest.mark.parametrize("model", ["2f-2pl+prior", "3f-2pl+prior"])
+def test_a_learned_prior_shrinks_factors_that_the_data_do_not_need(model):
+    for seed in range(3):
+        fit = irtfit.fit(plain.binary(60, 20, seed=seed), model)
+        first, second = np.linalg.svd(fit.model.slopes)[1][:2]
+        assert fit.converged
+        assert second < 0.3 * first
+
+
+@pytest.mark.parametrize("factors", [1, 2, 3, {"a": "q[1-6]", "b": ["q[5-9]", "q1?"]}])
+def test_the_learned_priors_gradient_is_the_derivative_of_its_density(factors):
+    slopes = np.column_stack([np.full(12, 1.5), np.repeat([1.2, -1.2], 6)])
+    search = irtfit.fit(plain.binary(400, slopes), Spec("2pl", factors, priors="learned")).estimate.search
+    search.settle()
+    offset, step = np.random.default_rng(0).normal(size=(2, *search.x.shape)) * search.unknowns.free
+    x, alone = search.x + 0.1 * offset, search.penalty.alone
+    difference = (alone(x + 1e-6 * step).value - alone(x - 1e-6 * step).value) / 2e-6
+    assert np.vdot(alone(x).gradient, step) == pytest.approx(difference, rel=1e-5)
+
+
 def test_whole_weights_act_as_repeated_rows():
     data, weights = plain.binary(400, 8), np.tile([0, 1, 2, 5], 100)
     fit = irtfit.fit(irtfit.Responses(data.assign(w=weights * 7.5), weight="w"))

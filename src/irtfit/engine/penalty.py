@@ -5,13 +5,14 @@ MacKay's evidence approximation, which allows for the noise in each estimate.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.compiling import compiled
+from irtfit.engine.frame import Frame
 from irtfit.engine.likelihood import Point
 from irtfit.errors import InputError
 from irtfit.models.priors import Prior, parse_prior
@@ -26,7 +27,6 @@ _VARIATION_PER_ROOT_RESPONSE, _LEAST_SLOPE = 0.1, 0.01
 With a dozen responses or fewer, slopes that fit noise widen the prior, which lets them fit more noise.
 """
 _SETTLED = 0.02
-_LEAST_LIKENESS = 0.8
 
 
 def _usual_spread(kind: str) -> float:
@@ -65,61 +65,14 @@ def _add_normal(
     return log_density
 
 
-class _Frame:
-    """The origin and unit of a reference table, to which others can be linked."""
-
-    def __init__(self, unknowns: Unknowns, reference: Floats) -> None:
-        layout = unknowns.layout
-        self._items, self._factors = layout.n_items, layout.factors
-        self._is_intercept = layout.is_intercept
-        self._averaging = layout.is_intercept / (layout.categories[:, None] - 1)
-        self._reference = reference[: self._items]
-        # Fixed parameters set the scale themselves, and then nothing is linked.
-        self._slopes = self._reference[:, : self._factors] * unknowns.floats_freely
-        self._pooling = np.ones((self._factors,) * 2) if unknowns.rotatable else np.eye(self._factors)
-
-    def is_unlike(self, x: Floats) -> bool:
-        """Whether the slopes have turned so far, as when many prove negative, that linking breaks down."""
-        slopes = x[: self._items, : self._factors]
-        old, new = np.linalg.norm(self._slopes), np.linalg.norm(slopes)
-        return bool(np.vdot(self._slopes, slopes) < _LEAST_LIKENESS * old * new)
-
-    def link(self, x: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
-        """`x` on the reference's scale, and the chain rule that takes a gradient back to `x`."""
-        items, factors, reference = self._items, self._factors, self._slopes
-        if not reference.any():
-            return x, lambda gradient: gradient
-        slopes = x[:items, :factors]
-        overlap = self._pooling @ (reference * slopes).sum(axis=0)
-        stretch = self._pooling @ (reference * reference).sum(axis=0) / overlap
-        to_shift = np.linalg.solve(reference.T @ slopes + 1e-9 * np.eye(factors), reference.T)
-        shift = to_shift @ ((self._reference - x[:items]) * self._averaging).sum(axis=1)
-        linked = x.copy()
-        linked[:items] += self._is_intercept * (slopes @ shift)[:, None]
-        linked[:items, :factors] *= stretch
-
-        def chain(gradient: Floats) -> Floats:
-            table = gradient[:items]
-            by_intercept = (table * self._is_intercept).sum(axis=1)
-            through_shift = to_shift.T @ (slopes.T @ by_intercept)
-            table -= self._averaging * through_shift[:, None]
-            by_slope = table[:, :factors]
-            by_slope -= reference * (self._pooling @ (by_slope * slopes).sum(axis=0) / overlap)
-            by_slope *= stretch
-            by_slope += np.outer(by_intercept - through_shift, shift)
-            return gradient
-
-        return linked, chain
-
-
 class Penalty:
     def __init__(
         self, priors: str | Mapping[str, str], unknowns: Unknowns, persons: float, counts: Floats
     ) -> None:
         """`counts` has the number of responses in each cell."""
         layout = unknowns.layout
-        steps_per_item = counts @ (layout.categories - 1)[layout.item_of_cell] / layout.n_items
-        self._most_variation = _VARIATION_PER_ROOT_RESPONSE * math.sqrt(steps_per_item)
+        self._steps_per_item = float(counts @ (layout.categories - 1)[layout.item_of_cell]) / layout.n_items
+        self._most_variation = _VARIATION_PER_ROOT_RESPONSE * math.sqrt(self._steps_per_item)
         self._persons = persons
         texts = dict.fromkeys(layout.kinds, priors) if isinstance(priors, str) else priors
         self.given: dict[str, tuple[Flags, Prior]] = {}
@@ -146,7 +99,7 @@ class Penalty:
                 lower[entries] = 1e-4
         self.unknowns = replace(unknowns, lower=lower)
         """With the bounds that keep each prior's density above zero."""
-        self._frame: _Frame
+        self._frame: Frame
 
     def _add_learned(self, kind: str, entries: Flags, factors: int) -> None:
         columns, spread = np.arange(entries.shape[1]), _usual_spread(kind)
@@ -164,7 +117,7 @@ class Penalty:
         They then say nothing about the trait's origin and unit. With more items than persons they
         would otherwise shrink every slope and inflate the trait.
         """
-        self._frame = _Frame(self.unknowns, x)
+        self._frame = Frame(self.unknowns, x, self._steps_per_item)
 
     def has_left_frame(self, x: Floats) -> bool:
         return bool(self._learned) and self._frame.is_unlike(x)

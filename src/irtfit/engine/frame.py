@@ -1,0 +1,83 @@
+"""Linking a table of parameters to the origin and units of another, so that a prior can ignore them."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from irtfit.arrays import Floats
+from irtfit.models.unknowns import Unknowns
+
+_LEAST_LIKENESS, _MOST_FADING = 0.8, 0.5
+_INFORMATION_PER_STEP, _CLEAR_OF_NOISE = 0.17, 2.0
+
+
+class Frame:
+    """The trait's origin and units in a reference table, along some of its axes.
+
+    An exploratory factor that sampling noise could explain is left unlinked, so that a prior shrinks it.
+    """
+
+    def __init__(self, unknowns: Unknowns, reference: Floats, steps_per_item: float) -> None:
+        layout = unknowns.layout
+        self._items, self._factors = layout.n_items, layout.factors
+        self._is_intercept = layout.is_intercept
+        self._averaging = layout.is_intercept / (layout.categories[:, None] - 1)
+        self._reference = reference[: self._items]
+        # Fixed parameters set the scale themselves, and then nothing is linked.
+        self._slopes = self._reference[:, : self._factors] * unknowns.floats_freely
+        self._axes = (
+            _clear_axes(self._slopes, steps_per_item) if unknowns.rotatable else np.eye(self._factors)
+        )
+        along = self._slopes @ self._axes
+        self._projections = (along / ((along * along).sum(axis=0) + 1e-300)).T
+        # Exploratory factors may mix, while each named one only has a unit.
+        self._mixing = np.ones((along.shape[1],) * 2) if unknowns.rotatable else np.eye(self._factors)
+        self._ridge = 1e-9 * np.eye(along.shape[1])
+
+    def is_unlike(self, x: Floats) -> bool:
+        """Whether linking breaks down: a factor has faded, or many slopes have proved negative."""
+        slopes = x[: self._items, : self._factors]
+        if len(self._projections) > 1:
+            growth = (self._projections @ slopes @ self._axes).diagonal()
+            if growth.min() < _MOST_FADING * growth.max():
+                return True
+        old, new = np.linalg.norm(self._slopes), np.linalg.norm(slopes)
+        return bool(np.vdot(self._slopes, slopes) < _LEAST_LIKENESS * old * new)
+
+    def link(self, x: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """`x` on the reference's scale, and the chain rule that takes a gradient back to `x`."""
+        items, factors, axes, projections = self._items, self._factors, self._axes, self._projections
+        if not self._slopes.any():
+            return x, lambda gradient: gradient
+        along = x[:items, :factors] @ axes
+        growth = projections @ along + self._ridge
+        undo_growth, stretch = np.linalg.inv([growth, growth * self._mixing])
+        to_shift, stretched = undo_growth @ projections, along @ stretch
+        shift = to_shift @ ((self._reference - x[:items]) * self._averaging).sum(axis=1)
+        linked = x.copy()
+        linked[:items] += self._is_intercept * (along @ shift)[:, None]
+        linked[:items, :factors] += (stretched - along) @ axes.T
+
+        def chain(gradient: Floats) -> Floats:
+            table = gradient[:items]
+            by_intercept = (table * self._is_intercept).sum(axis=1)
+            through_shift = by_intercept @ along @ to_shift
+            table -= self._averaging * through_shift[:, None]
+            by_stretched = table[:, :factors] @ axes
+            by_along = by_stretched @ stretch.T
+            by_along -= projections.T @ (stretched.T @ by_along * self._mixing)
+            by_along += np.outer(by_intercept - through_shift, shift)
+            table[:, :factors] += (by_along - by_stretched) @ axes.T
+            return gradient
+
+        return linked, chain
+
+
+def _clear_axes(slopes: Floats, steps_per_item: float) -> Floats:
+    """Factors x axes: the slopes' first principal axis, and any others that stand clear of noise."""
+    squares, axes = np.linalg.eigh(slopes.T @ slopes)
+    by_chance = (1 + math.sqrt(len(slopes) / steps_per_item)) ** 2 - 1  # Marchenko & Pastur's bound.
+    is_clear = squares * _INFORMATION_PER_STEP > _CLEAR_OF_NOISE * by_chance
+    is_clear[-1] = True
+    return np.asarray(axes[:, is_clear])
