@@ -15,7 +15,7 @@ from irtfit.models.unknowns import Unknowns
 class Bounds:
     def __init__(self, unknowns: Unknowns, slope_bound: float) -> None:
         self._lower, self._upper, self._free = unknowns.lower, unknowns.upper, unknowns.free
-        self._slope_bound, self._at_slope_bound = slope_bound, slope_bound * (1 - 1e-9)
+        self._slope_bound, self._just_inside = slope_bound, slope_bound * (1 - 1e-9)
         self._is_free_slope = unknowns.free.astype(float)
         self._is_free_slope[:, unknowns.layout.factors :] = 0.0
 
@@ -35,9 +35,9 @@ class Bounds:
     def at_slope_bound(self, x: Floats) -> tuple[Floats, Floats] | None:
         """The outward unit vector and the excess length of each row at or past the slope bound."""
         lengths = np.empty((len(x), 1))
-        if _measure_rows(x, self._is_free_slope, lengths) <= self._at_slope_bound:
+        if _measure_rows(x, self._is_free_slope, lengths) <= self._just_inside:
             return None
-        rows: Flags = lengths > self._at_slope_bound
+        rows: Flags = lengths > self._just_inside
         outward = x * self._is_free_slope * rows / np.maximum(lengths, 1)
         return outward, np.maximum(lengths - self._slope_bound, 0)
 
@@ -72,13 +72,13 @@ def _mark_limits(x: Floats, lower: Floats, upper: Floats, sides: Floats) -> bool
 
 
 @compiled
-def _measure_rows(x: Floats, counts: Floats, lengths: Floats) -> float:
-    """Each row's length over the entries where `counts` is 1. Returns the longest."""
+def _measure_rows(x: Floats, is_included: Floats, lengths: Floats) -> float:
+    """Each row's length over the entries where `is_included` is 1. Returns the longest."""
     longest = 0.0
     for row in range(x.shape[0]):
         squares = 0.0
         for i in range(x.shape[1]):
-            squares += counts[row, i] * x[row, i] * x[row, i]
+            squares += is_included[row, i] * x[row, i] * x[row, i]
         lengths[row, 0] = length = math.sqrt(squares)
         longest = length if length > longest else longest
     return longest

@@ -1,15 +1,17 @@
 """Linking a table of parameters to the origin and units of another, so that a prior can ignore them."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from irtfit.arrays import Floats
+from irtfit.engine.noise import strongest_by_chance
 from irtfit.models.unknowns import Unknowns
 
 _LEAST_LIKENESS, _MOST_FADING = 0.8, 0.5
+"""The least cosine between old and new slopes, and the least growth of one axis beside another's."""
 _INFORMATION_PER_STEP, _CLEAR_OF_NOISE = 0.17, 2.0
+"""A usual step's information on its logit, and how many times its strength by chance an axis needs."""
 
 
 class Frame:
@@ -77,7 +79,7 @@ class Frame:
 def _clear_axes(slopes: Floats, steps_per_item: float) -> Floats:
     """Factors x axes: the slopes' first principal axis, and any others that stand clear of noise."""
     squares, axes = np.linalg.eigh(slopes.T @ slopes)
-    by_chance = (1 + math.sqrt(len(slopes) / steps_per_item)) ** 2 - 1  # Marchenko & Pastur's bound.
+    by_chance = strongest_by_chance(len(slopes), steps_per_item) - 1
     is_clear = squares * _INFORMATION_PER_STEP > _CLEAR_OF_NOISE * by_chance
     is_clear[-1] = True
     return np.asarray(axes[:, is_clear])

@@ -1,6 +1,5 @@
 """Starting values. They come from the data being fitted and from nothing else."""
 
-import math
 from collections.abc import Callable
 from itertools import combinations
 
@@ -10,6 +9,7 @@ from irtfit.arrays import Floats
 from irtfit.engine.curves import chances_at
 from irtfit.engine.kernels import Choices
 from irtfit.engine.likelihood import Sample
+from irtfit.engine.noise import strongest_by_chance
 from irtfit.engine.patterns import Patterns
 from irtfit.engine.search import Search
 from irtfit.models.unknowns import Unknowns
@@ -56,7 +56,7 @@ def signed_start(sample: Sample, unknowns: Unknowns) -> Floats:
         lambda vectors: table.T @ (table @ vectors), layout.n_items, 1
     )
     loadings = directions[:, 0] * np.copysign(1, directions.sum())
-    by_chance = (1 + math.sqrt(layout.n_items / max(persons - 1, 1))) ** 2  # Marchenko & Pastur's bound.
+    by_chance = strongest_by_chance(layout.n_items, max(persons - 1, 1))
     if strengths[0] + 1 > 1.2 * by_chance and (loadings[loadings < 0] ** 2).sum() > _REVERSED_SHARE:
         x[: layout.n_items, 0] *= np.copysign(1, loadings)
     return x
