@@ -3,8 +3,6 @@
 A grid has only a few dozen nodes, so the set-up and remainder of an automatically vectorised loop
 cost as much as its work. With this type a product stays in registers, and the kernels run about
 twice as fast. LLVM maps it onto whatever vector instructions the processor has.
-
-Numba's cache does not notice changes to this file: after editing it, touch those that import it.
 """
 
 import operator
