@@ -11,7 +11,7 @@ from irtfit.diagnostics.item_fit import item_fit
 from irtfit.diagnostics.model_fit import ModelFit, model_fit
 from irtfit.display import Table, decimals, table_of
 from irtfit.errors import counted, listing
-from irtfit.files import PathLike, require_writable
+from irtfit.files import PathLike, require_report_name, require_writable
 from irtfit.parallel import Progress
 from irtfit.report.items import items_section
 from irtfit.report.methods import methods_section
@@ -44,6 +44,7 @@ class Findings:
 def write_report(
     result: Comparison, path: PathLike, command: str | None, name_persons: bool, progress: Progress | None
 ) -> None:
+    require_report_name(path)
     require_writable(path, result.data.path)
     draw_report(Findings.of(result, progress), path, command, name_persons)
 

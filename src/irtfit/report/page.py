@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from irtfit import __version__
 from irtfit.display import Block, as_html
-from irtfit.files import PathLike, writing
+from irtfit.files import PathLike, require_report_name, writing
 
 # Text stays text, so the browser's fonts show any script. The salt makes the page the same each time.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "irtfit", "text.usetex": False, "text.parse_math": True}
@@ -73,6 +73,7 @@ def picture(
 
 
 def write_page(path: PathLike, title: str, subtitle: str, sections: Sequence[Section]) -> None:
+    require_report_name(path)
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
