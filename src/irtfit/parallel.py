@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 """Called with the number of tasks done and the number in all."""
 
+_MOST_JOBS = 1024
 _MOST_SHARES, _MOST_ENTRIES_IN_SHARES = 16, 30_000_000
 _RESPONSES_WORTH_THREADS = 25_000
 
@@ -37,6 +38,8 @@ def count_workers(jobs: int) -> int:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not hasattr(jobs, "__index__") or jobs < 1:
         raise InputError(f"jobs must be a positive whole number, or -1 for all cores, not {jobs!r}.")
+    if jobs > _MOST_JOBS:
+        raise InputError(f"jobs may be at most {_MOST_JOBS:,}, not {jobs:,}. Give -1 for all cores.")
     return int(jobs)
 
 

@@ -14,6 +14,9 @@ from irtfit.parallel import Progress, jobs_for_fits, using
 
 DEFAULT_STATISTICS = ("g2", "s_x2", "rmsd")
 """See docs/item-fit.md for the false alarms and power that they were chosen by."""
+MOST_REPLICATES = 100_000
+_MOST_REPLICATES_TIMES_ITEMS = 50_000_000
+_MOST_GROUPS = 1000
 
 
 def item_fit(
@@ -35,20 +38,31 @@ def item_fit(
             `outfit`, or `"all"`. By default `g2`, `s_x2` and `rmsd`.
         seed: Sets the bootstrap's draws.
         jobs: The number of threads, or -1 for all cores. The result does not depend on it.
-        replicates: The number of bootstrap replicates. With 0 there is no `p`, and nothing is flagged.
+        replicates: The number of bootstrap replicates, up to 100,000. With 0 there is no `p`, and
+            nothing is flagged.
         method: How abilities are estimated: `eap`, `map`, `wle` or `ml`.
-        groups: The number of ability groups.
+        groups: The number of ability groups, up to 1,000.
         progress: Called with the number of replicates done and the number in all.
     """
     names, method = _chosen(statistics), require_scoring_method(method)
     require_whole("seed", seed, 0)
-    require_whole("groups", groups, 2)
-    require_whole("replicates", replicates, 0 if replicates == 0 else bootstrap.LEAST_REPLICATES)
-    n_responses = len(fitted_data(fit)[0].matrix.answers)
-    with using(jobs_for_fits(jobs, n_responses, fit.model.n_factors)):
+    matrix = fitted_data(fit)[0].matrix
+    require_sizes(replicates, groups, matrix.n_items)
+    with using(jobs_for_fits(jobs, len(matrix.answers), fit.model.n_factors)):
         check = check_items(fit, names, seed, replicates, method, groups, progress)
     warn(check.warnings)
     return check
+
+
+def require_sizes(replicates: int, groups: int, n_items: int = 1) -> None:
+    """Refuse numbers that would exhaust the machine. Every replicate's values are held for every item."""
+    require_whole("groups", groups, 2)
+    require_whole("replicates", replicates, 0 if replicates == 0 else bootstrap.LEAST_REPLICATES)
+    if groups > _MOST_GROUPS:
+        raise InputError(f"groups may be at most {_MOST_GROUPS:,}, not {groups:,}. Ten is usual.")
+    if replicates > (most := min(MOST_REPLICATES, _MOST_REPLICATES_TIMES_ITEMS // n_items)):
+        where = f" for {n_items:,} items" if most < MOST_REPLICATES else ""
+        raise InputError(f"replicates may be at most {most:,}{where}, not {replicates:,}. 200 is usual.")
 
 
 def _chosen(statistics: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from irtfit.diagnostics.bootstrap import LEAST_REPLICATES
+from irtfit.diagnostics.item_fit import MOST_REPLICATES
 from irtfit.diagnostics.statistics import MCKINLEY_MILLS, STATISTICS
 from irtfit.errors import InputError, did_you_mean, listing
 from irtfit.files import PathLike, read_toml
@@ -35,7 +36,7 @@ class ItemFitDesign(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     levels: list[Annotated[float, msgspec.Meta(gt=0, lt=1)]] = msgspec.field(
         default_factory=lambda: [0.01, 0.05]
     )
-    replicates: Annotated[int, msgspec.Meta(ge=LEAST_REPLICATES)] = 200
+    replicates: Annotated[int, msgspec.Meta(ge=LEAST_REPLICATES, le=MOST_REPLICATES)] = 200
     method: Literal["eap", "map", "wle", "ml"] = "eap"
 
 
