@@ -29,6 +29,16 @@ def misfit_columns(wanted: ItemFitDesign) -> dict[str, tuple[str, str, float]]:
     return {f"{statistic}_{kind}_{level:g}": (statistic, kind, level) for statistic, kind, level in meanings}
 
 
+def blank_row(design: Design) -> Row:
+    """Every measure with its type, so that all parts of the results agree even where fits fail."""
+    wanted, item_fit = design.criteria, design.item_fit
+    numbers = ["loglik", "aic", "bic", *(name for name in wanted if "elpl" in name)]
+    numbers += ["elpl_mp_error"] if "elpl_mp" in wanted else []
+    numbers += misfit_columns(item_fit) if item_fit else []
+    flags = [*(["lrt"] if "lrt" in wanted else []), "converged", "on_bound", "failed"]
+    return {"n_params": 0, **dict.fromkeys(numbers, math.nan), **dict.fromkeys(flags, False), "failure": ""}
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs."""
@@ -55,7 +65,7 @@ class Job:
         truth = Truth(design.data, settings, for_truth)
         simulation = simulate((self.model or truth.model).calibration, truth.persons, for_data, truth.missing)
 
-        labels, blank = {"condition": index, **settings, "replication": number}, self._blank()
+        labels, blank = {"condition": index, **settings, "replication": number}, blank_row(design)
         rows, fits = {spec.name: {**labels, "model": spec.name, **blank} for spec in design.specs}, {}
         for spec in design.specs:
             try:
@@ -67,20 +77,6 @@ class Job:
             rows[name] |= self._own_measures(fit, for_measures)
             rows[name] |= {column: values[position] for column, values in together.items()}
         return list(rows.values())
-
-    def _blank(self) -> Row:
-        """Every column with its type, so that all parts of the results agree even where fits fail."""
-        wanted, item_fit = self.design.criteria, self.design.item_fit
-        numbers = ["loglik", "aic", "bic", *(name for name in wanted if "elpl" in name)]
-        numbers += ["elpl_mp_error"] if "elpl_mp" in wanted else []
-        numbers += misfit_columns(item_fit) if item_fit else []
-        flags = [*(["lrt"] if "lrt" in wanted else []), "converged", "on_bound", "failed"]
-        return {
-            "n_params": 0,
-            **dict.fromkeys(numbers, math.nan),
-            **dict.fromkeys(flags, False),
-            "failure": "",
-        }
 
     def _own_measures(self, fit: Fit, seed: np.random.SeedSequence) -> Row:
         row = {name: getattr(fit, name) for name in ("n_params", "loglik", "aic", "bic", "converged")}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from tempfile import TemporaryDirectory
 
 import msgspec
@@ -10,8 +10,9 @@ import numpy as np
 
 from irtfit.arrays import Flags
 from irtfit.errors import InputError, require_whole, warn
-from irtfit.files import PathLike, require_writable
+from irtfit.files import PathLike
 from irtfit.parallel import Progress, count_workers
+from irtfit.studies.cluster import WorkersLost
 from irtfit.studies.design import MOST_REPLICATIONS, load_design
 from irtfit.studies.replication import Job, Row
 from irtfit.studies.store import Store
@@ -40,7 +41,8 @@ def run_study(
         replications: For each condition. By default, the design's.
         seed: Sets every replication's own seed.
         jobs: The number of processes, or -1 for all cores. The results do not depend on it.
-        out: A folder in which results are kept as they finish, and from which a study resumes.
+        out: A folder in which results are kept as they finish, and from which a study resumes. One
+            study at a time may use it.
         scheduler: The address of a Dask scheduler to run on.
         progress: Called with the number of replications done and the number in all.
     """
@@ -68,15 +70,25 @@ def run_job(
         raise InputError(f"replications: a study may have {MOST_REPLICATIONS:,} over all its conditions.")
     with ExitStack() as cleanup:
         store = Store(cleanup.enter_context(TemporaryDirectory()) if out is None else out)
-        require_writable(store.folder / "part.parquet")
+        cleanup.enter_context(store.claimed())
         is_done = np.zeros((design.replications, len(design.conditions)), dtype=bool)
         for conditions, numbers in store.finished(design, int(job.seed)):
             is_done[numbers[numbers < len(is_done)], conditions[numbers < len(is_done)]] = True
-        _run_the_rest(job, is_done, store, jobs, scheduler, progress)
+        try:
+            _run_the_rest(job, is_done, store, jobs, scheduler, progress)
+        except WorkersLost as error:
+            raise InputError(f"{error} {_how_to_resume(job, out)}") from None
         results = store.load()[0]
     return Study(
         results[results["replication"] < design.replications].reset_index(drop=True), design, job.seed
     )
+
+
+def _how_to_resume(job: Job, out: PathLike | None) -> str:
+    if out is not None:
+        return f"Then run the same study again: it will resume from what is kept in {out}."
+    is_plan = job.model is not None
+    return "Then run it again." + ("" if is_plan else " With a folder (--out), a study can resume.")
 
 
 def _run_the_rest(
@@ -98,8 +110,9 @@ def _run_the_rest(
 
     unsaved: list[Row] = []
     started = last_save = time.monotonic()
+    finished = run_batches(job.run, batches(), jobs, scheduler)
     try:
-        for seconds, rows in run_batches(job.run, batches(), jobs, scheduler):
+        for seconds, rows in finished:
             unsaved += rows
             done += len(rows) // models
             size = min(max(int(_SECONDS_PER_BATCH * len(rows) / models / seconds), 1), 2 * size)
@@ -112,5 +125,6 @@ def _run_the_rest(
             if progress is not None:
                 progress(done, is_done.size)
     finally:
-        if unsaved:
-            store.add(unsaved, job.design, int(job.seed))
+        with closing(finished):
+            if unsaved:
+                store.add(unsaved, job.design, int(job.seed))

@@ -1,55 +1,60 @@
 """Where batches of replications run: here, in local processes, or on a Dask cluster."""
 
+import os
 import signal
-from collections.abc import Callable, Iterator
-from itertools import islice
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from typing import Any
 
-from irtfit.errors import InputError
 from irtfit.parallel import count_workers
+from irtfit.studies.cluster import WorkersLost, run_on_cluster
 
-_IN_FLIGHT_PER_WORKER = 3
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 def run_batches(
     run: Callable[[Any], Any], batches: Iterator[Any], jobs: int, scheduler: str | None
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """Each batch's result, in the order in which they finish. Only a few are under way at once."""
     if scheduler is not None:
-        return _on_dask(run, batches, scheduler)
-    if count_workers(jobs) == 1:
-        return map(run, batches)
+        yield from run_on_cluster(run, batches, scheduler)
+    elif count_workers(jobs) == 1:
+        yield from map(run, batches)
+    else:
+        yield from _run_in_processes(run, batches, count_workers(jobs))
+
+
+def _run_in_processes(run: Callable[[Any], Any], batches: Iterator[Any], jobs: int) -> Iterator[Any]:
+    """A replication is many short calls, which threads would spend waiting for the GIL."""
     from joblib import Parallel, delayed
 
-    # A replication is many short calls, which threads would spend waiting for the GIL.
     pool = Parallel(
-        count_workers(jobs),
+        min(jobs, count_workers(-1)),  # More processes than cores would only use up memory.
         return_as="generator_unordered",
         batch_size=1,
-        initializer=_leave_ctrl_c_to_parent,
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
     )
-    return pool(delayed(run)(batch) for batch in batches)
+    try:
+        yield from pool(delayed(run)(batch) for batch in batches)
+    except BrokenExecutor:
+        raise WorkersLost("A worker process died. If memory ran out, use fewer jobs.") from None
 
 
-def _leave_ctrl_c_to_parent() -> None:
+def _follow_parent(parent_id: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed with no chance to say so."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_after, args=(parent_id,), daemon=True).start()
 
 
-def _on_dask(run: Callable[[Any], Any], batches: Iterator[Any], address: str) -> Iterator[Any]:
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise InputError("A Dask cluster needs the dask extra: pip install 'dask[distributed]'.") from None
-    try:
-        client = Client(address, set_as_default=False, timeout=10)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        # The scheduler gives a dead worker's batches to another, which gets the same results.
-        waiting = as_completed(loop=client.loop)
-        while True:
-            room = _IN_FLIGHT_PER_WORKER * max(sum(client.nthreads().values()), 1) - waiting.count()
-            waiting.update([client.submit(run, batch, pure=False) for batch in islice(batches, max(room, 0))])
-            if waiting.is_empty():
-                return
-            yield next(waiting).result()
+def _exit_after(process_id: int) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(process_id)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+    os._exit(1)
