@@ -2,38 +2,74 @@
 
 import atexit
 import gc
-import os
 import shlex
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from irtfit.cli.arguments import build_parser
+from irtfit.cli.streams import say, use_utf8
 from irtfit.errors import InputError
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, as a batch system sends at its time limit."""
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    use_utf8()
     arguments = sys.argv[1:] if arguments is None else arguments
     options = build_parser().parse_args(arguments)
     options.as_typed = shlex.join(["irtfit", *arguments])
     atexit.register(gc.freeze)  # Otherwise Python spends a tenth of a short run on collecting at exit.
     try:
-        from irtfit.cli import terminal  # Slow to import, so not before --help.
-
-        module = "simulation" if options.command in ("simulate", "study", "plan") else "analysis"
-        commands = import_module(f"irtfit.cli.{module}")
-        with terminal.messages_on_stderr():
-            getattr(commands, options.command)(options)
-            sys.stdout.flush()
-    except InputError as error:
+        with _termination_as_interrupt():
+            _run(options)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        return 141
+    except (InputError, OSError) as error:
         from irtfit.display import printable
 
-        print(f"irtfit: error: {printable(str(error))}", file=sys.stderr)
+        say(f"irtfit: error: {printable(str(error))}")
         return 2
-    except KeyboardInterrupt:
-        print("irtfit: interrupted", file=sys.stderr)
-        return 130
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except MemoryError:
+        say("irtfit: error: Memory ran out. Use fewer persons, items or --jobs, or a larger machine.")
+        return 2
+    except KeyboardInterrupt as stop:
+        can_resume = options.command == "study" and options.out
+        say("irtfit: interrupted" + (". Run the same command again to resume." if can_resume else ""))
+        return 143 if isinstance(stop, _Terminated) else 130
     return 0
+
+
+def _run(options: Namespace) -> None:
+    from irtfit.cli import terminal  # Slow to import, so not before --help.
+    from irtfit.parallel import count_workers
+
+    count_workers(options.jobs)
+    module = "simulation" if options.command in ("simulate", "study", "plan") else "analysis"
+    commands = import_module(f"irtfit.cli.{module}")
+    with terminal.messages_on_stderr():
+        getattr(commands, options.command)(options)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Stop on SIGTERM as on Ctrl-C: a study saves what it has, and no half-written file stays."""
+
+    def stop(*_: object) -> None:
+        raise _Terminated
+
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -9,7 +9,7 @@ import pandas as pd
 import irtfit
 from irtfit import exports
 from irtfit.cli.arguments import READ_FLAGS
-from irtfit.cli.output import deliver, plan_file, plan_folder, plan_table, show, write
+from irtfit.cli.output import deliver, plan_outputs, show
 from irtfit.cli.terminal import note, progress_bar
 from irtfit.data.responses import Responses
 from irtfit.errors import InputError
@@ -18,16 +18,15 @@ from irtfit.selection.comparison import POINTWISE
 
 
 def check(options: Namespace) -> None:
-    plan_table(options, options.out)
+    plan_outputs(options)
     data = _load(options)
-    show(options, data.audit.blocks(), data.audit.to_dict())
     if options.out:
         exports.export(data.to_frame(), options.out, overwrite=True)
+    show(options, data.audit.blocks(), data.audit.to_dict())
 
 
 def compare(options: Namespace) -> None:
-    files = plan_folder(options, "comparison", "folds", "pointwise")
-    plan_file(options, options.report)
+    folder = plan_outputs(options, "comparison", "folds", "pointwise")
     data = _read(options)
     with progress_bar("Fitting") as progress:
         result = irtfit.compare(
@@ -48,21 +47,20 @@ def compare(options: Namespace) -> None:
         "warnings": result.warnings,
         "data": data.audit.to_dict(),
     }
-    show(options, result.blocks(), summary)
-    if files:
+    if folder:
         pointwise = pd.concat({name: result.pointwise(name) for name in POINTWISE}, axis=1)
-        write(files, comparison=result.table, folds=result.folds, pointwise=pointwise)
+        folder.write({"comparison": result.table, "folds": result.folds, "pointwise": pointwise})
     if options.report:
         with progress_bar("Report") as progress:
             result.report(
                 options.report, name_persons=options.name_persons, command=options.as_typed, progress=progress
             )
         note(f"Wrote {options.report}.")
+    show(options, result.blocks(), summary)
 
 
 def fit(options: Namespace) -> None:
-    files = plan_folder(options, "items", "scores")
-    plan_file(options, options.save)
+    folder = plan_outputs(options, "items", "scores")
     data = _read(options)
     result = _fit(options, data)
     with progress_bar("Standard errors") as progress:
@@ -77,14 +75,17 @@ def fit(options: Namespace) -> None:
     }
     if options.save:
         result.save(options.save)
+    if folder:
+        folder.write({"items": result.items, "scores": result.scores()})
     show(options, result.blocks(most_rows=200), summary)
-    if files:
-        write(files, items=result.items, scores=result.scores())
 
 
 def items(options: Namespace) -> None:
+    from irtfit.diagnostics.item_fit import require_sizes  # The other commands start sooner without it.
+
     names = "actions", "item_fit", "groups", "classical", "distractors", "dependent_pairs", "person_fit"
-    files = plan_folder(options, *names)
+    folder = plan_outputs(options, *names)
+    require_sizes(options.replicates, options.groups)
     data = _read(options)
     result = _fit(options, data)
     with progress_bar("Bootstrap") as progress:
@@ -106,9 +107,7 @@ def items(options: Namespace) -> None:
         "warnings": result.warnings + check.warnings,
         "data": data.audit.to_dict(),
     }
-    *details, conclusion = check.blocks(most_rows=200)
-    show(options, [*details, *overall.blocks(), conclusion], summary)
-    if files:
+    if folder:
         groups = {name: check.groups(name) for name in check.test.dropna(subset="value").index}
         tables = (
             check.actions,
@@ -116,14 +115,13 @@ def items(options: Namespace) -> None:
             pd.concat(groups, names=["statistic"]).droplevel(1) if groups else None,
         )
         more = classical.items, classical.distractors, overall.pairs, irtfit.person_fit(result)
-        write(
-            files,
-            **{name: table for name, table in zip(names, tables + more, strict=True) if table is not None},
-        )
+        folder.write(dict(zip(names, tables + more, strict=True)))
+    *details, conclusion = check.blocks(most_rows=200)
+    show(options, [*details, *overall.blocks(), conclusion], summary)
 
 
 def score(options: Namespace) -> None:
-    plan_table(options, options.out)
+    plan_outputs(options)
     model = irtfit.load(options.fit).model
     data = model.read(_source(options), **_read_options(options))
     note(data.audit.summary())

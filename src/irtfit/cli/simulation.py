@@ -7,7 +7,7 @@ import numpy as np
 
 import irtfit
 from irtfit import exports
-from irtfit.cli.output import deliver, plan_file, plan_folder, plan_table, show, write
+from irtfit.cli.output import deliver, plan_outputs, printing, show
 from irtfit.cli.terminal import progress_bar
 from irtfit.errors import InputError, require_whole
 from irtfit.fitting.model import Model
@@ -17,51 +17,49 @@ from irtfit.studies.truth import DataDesign, Truth
 
 
 def simulate(options: Namespace) -> None:
-    for path in (options.out, options.abilities, options.parameters):
-        plan_table(options, path)
+    plan_outputs(options)
     if options.truth and (options.model or options.items is not None):
         raise InputError("--model and --items describe random items, so they do not go with TRUTH.")
     model = _truth(options.truth) if options.truth else _random_model(options)
     simulation = model.simulate(options.persons, options.seed, options.missing, jobs=options.jobs)
-    deliver(options, simulation.responses.astype("Int64"))
     for path, table in ((options.abilities, simulation.abilities), (options.parameters, model.items)):
         if path:
             exports.export(table, path, overwrite=True)
+    deliver(options, simulation.responses.astype("Int64"))
 
 
 def study(options: Namespace) -> None:
     if options.show_design:
-        print(design_text(options.study), end="")
+        with printing():
+            print(design_text(options.study), end="")
         return
-    files = plan_folder(options, "wins", "means", "misfit", "health")
-    plan_file(options, options.report)
+    folder = plan_outputs(options, "wins", "means", "misfit", "health")
     with progress_bar("Replications") as progress:
         result = irtfit.run_study(
             options.study, options.replications, options.seed, options.jobs, options.out,
             scheduler=options.scheduler, progress=progress,
         )  # fmt: skip
-    about = {"title": result.design.title, "seed": result.seed, "replications": result.design.replications}
-    show(options, result.blocks(), about | result.summaries() | {"warnings": result.warnings})
-    if files:
-        write(files, **result.summaries())
+    if folder:
+        folder.write(result.summaries())
     if options.report:
         result.report(options.report)
+    about = {"title": result.design.title, "seed": result.seed, "replications": result.design.replications}
+    show(options, result.blocks(), about | result.summaries() | {"warnings": result.warnings})
 
 
 def plan(options: Namespace) -> None:
-    files = plan_folder(options, "chances", "takeover")
-    plan_file(options, options.report)
+    folder = plan_outputs(options, "chances", "takeover")
     with progress_bar("Replications") as progress:
         result = irtfit.plan(
             _truth(options.truth), options.models, options.persons, options.replications, options.seed,
             options.jobs, missing=options.missing, scheduler=options.scheduler, progress=progress,
         )  # fmt: skip
-    summary = {"verdict": result.verdict, "table": result.table, "takeover": result.takeover}
-    show(options, result.blocks(), summary | {"health": result.study.health})
-    if files:
-        write(files, chances=result.table, takeover=result.takeover)
+    if folder:
+        folder.write({"chances": result.table, "takeover": result.takeover})
     if options.report:
         result.report(options.report)
+    summary = {"verdict": result.verdict, "table": result.table, "takeover": result.takeover}
+    show(options, result.blocks(), summary | {"health": result.study.health})
 
 
 def _truth(path: str) -> Model:

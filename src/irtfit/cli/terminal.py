@@ -1,6 +1,5 @@
 """What goes to standard error: notes, warnings and progress."""
 
-import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -9,13 +8,14 @@ from typing import Any
 
 from numba.core import event
 
+from irtfit.cli.streams import say
 from irtfit.display import as_text
 from irtfit.errors import FitWarning
 from irtfit.parallel import Progress
 
 
 def note(text: str) -> None:
-    print(as_text([text]), file=sys.stderr)
+    say(as_text([text]))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -32,8 +32,6 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 @contextmanager
 def messages_on_stderr() -> Iterator[None]:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # An item's name must never stop the output.
-        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(), event.install_listener("numba:compile", _CompileNotice()):
         warnings.simplefilter("default", FitWarning)
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
