@@ -24,6 +24,7 @@ nav:
       - exam.md
       - ratings.md
       - language-models.md
+      - scoring.md
       - own-study.md
       - from-mirt.md
   - Methods:

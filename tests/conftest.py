@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from irtfit.cli import main
+
 REFERENCE = Path(__file__).parent / "reference"
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -33,3 +35,18 @@ def write(tmp_path):
 @pytest.fixture
 def threads_on_small_data(monkeypatch):
     monkeypatch.setattr("irtfit.parallel._RESPONSES_WORTH_THREADS", 0)
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """Small simulated files, each of which shows one hard case."""
+    return Path(__file__).parent / "cases"
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        return capsys.readouterr()
+
+    return run

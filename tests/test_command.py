@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import irtfit
-from irtfit.cli import main
 
 
 @pytest.fixture
@@ -19,15 +18,6 @@ def exam(tmp_path):
     ids = ["007", "=1+1", *(f"p{n}" for n in range(298))]
     plain.binary(300, 6).astype(int).set_axis(pd.Index(ids, name="id")).to_csv(path)
     return path
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def test_compare_prints_the_table_and_the_verdict(run):

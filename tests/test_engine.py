@@ -34,6 +34,7 @@ SPECS = [
 
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 def test_a_family_knows_its_derivatives(family):
+    family = family.for_steps((1.0, 2.0, 1.0))
     eta = np.linspace(-5, 5, 7) * np.array([[0.5], [1.5]])
     shape = family.start(np.array([[9.0, 20, 14, 7], [30, 8, 12, 5]])[:, : 4 if family.polytomous else 2])
     chances = family.probabilities(eta, shape)

@@ -289,6 +289,23 @@ def test_the_audit(write, capsys):
     assert audit.missing_share == pytest.approx(table.iloc[:, :8].isna().to_numpy().mean())
 
 
+def test_small_inputs_that_would_cost_gigabytes_are_refused(write, run, tmp_path):
+    names = ",".join(f"q{number}" for number in range(200_001))
+    assert "200,000 items" in run("fit", write(f"{names}\n" + "1," * 200_000 + "0\n"), status=2).err
+    path = write("a,b,c,n\n0,0,0,5000000\n1,0,1,5000000\n1,1,0,5000000\n1,1,1,5000000\n")
+    assert "1,000,000 counted persons" in run("compare", path, "--count", "n", status=2).err
+    with pytest.raises(InputError, match=r"limit is 12 categories an item, and q. has 31"):
+        irtfit.fit(plain.ratings(900, 6, cuts=np.linspace(-3, 3, 30)), "3f-grm")
+
+    log = pd.DataFrame(
+        {"id": np.arange(24_000) // 2, "item": np.arange(24_000) % 11_999, "resp": np.arange(24_000) % 3 // 2}
+    )
+    path = write(log.to_csv(index=False))
+    assert "--long" in run("check", path, "--out", tmp_path / "scored.csv", status=2).err
+    run("check", path, "--out", tmp_path / "scored.csv", "--long")
+    assert pd.read_csv(tmp_path / "scored.csv").sum().tolist() == log.sum().tolist()
+
+
 def test_input_past_a_limit_is_refused(write, monkeypatch):
     with pytest.raises(InputError, match="200,000 items, which is irtfit's limit"):
         Responses(np.broadcast_to(0, (2, 300_000)))

@@ -1,9 +1,13 @@
-"""Choosing items by name or by glob."""
+"""Choosing items by name or by glob, and telling which names belong together."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from irtfit.errors import InputError, did_you_mean, listing
+
+_NUMBER = re.compile(r"\d{1,9}")
 
 
 def matching(patterns: Iterable[object], names: Sequence[object], option: str) -> list[int]:
@@ -19,3 +23,23 @@ def matching(patterns: Iterable[object], names: Sequence[object], option: str) -
             hint = did_you_mean(pattern, position) or f" The names are {listing(position)}."
             raise InputError(f"{option}: nothing is called '{pattern}'.{hint}")
     return list(dict.fromkeys(chosen))
+
+
+def stem(name: str) -> str:
+    """The letters with which a name begins, which numbered items share."""
+    return re.split(r"[\W\d_]", name.casefold().lstrip("_# "), maxsplit=1)[0]
+
+
+def lookalikes(unknown: Iterable[str], absent: Sequence[str], known: Iterable[str]) -> list[str]:
+    """Those of the unknown names that may be the absent ones, or belong with the known ones."""
+    stems = Counter(map(stem, known))
+    if len(stems) > stems.total() / 2:  # The known names follow no pattern, so any other may be one of them.
+        return list(unknown)
+    numbers = {tuple(map(int, _NUMBER.findall(name))) for name in absent} - {()}
+    return [
+        name
+        for name in unknown
+        if stem(name) in stems
+        or tuple(map(int, _NUMBER.findall(name))) in numbers
+        or did_you_mean(name, absent[:100])
+    ]

@@ -13,7 +13,8 @@ from irtfit.cli.output import deliver, plan_outputs, show
 from irtfit.cli.terminal import note, progress_bar
 from irtfit.data.responses import Responses
 from irtfit.errors import InputError
-from irtfit.fitting.fit import Fit
+from irtfit.fitting.anchors import reading_options
+from irtfit.fitting.fit import Fit, as_model
 from irtfit.selection.comparison import POINTWISE
 
 
@@ -21,7 +22,7 @@ def check(options: Namespace) -> None:
     plan_outputs(options)
     data = _load(options)
     if options.out:
-        exports.export(data.to_frame(), options.out, overwrite=True)
+        exports.export(data.to_long() if options.long else data.to_frame(), options.out, overwrite=True)
     show(options, data.audit.blocks(), data.audit.to_dict())
 
 
@@ -122,8 +123,8 @@ def items(options: Namespace) -> None:
 
 def score(options: Namespace) -> None:
     plan_outputs(options)
-    model = irtfit.load(options.fit).model
-    data = model.read(_source(options), **_read_options(options))
+    model, source, given = as_model(options.fit), _source(options), _read_options(options)
+    data = model.read(source, **given)
     note(data.audit.summary())
     deliver(options, model.scores(data, options.method, jobs=options.jobs))
 
@@ -140,6 +141,8 @@ def _read_options(options: Namespace) -> dict[str, Any]:
 
 def _load(options: Namespace) -> Responses:
     source, given = _source(options), _read_options(options)
+    if getattr(options, "anchors", None):
+        given = reading_options(as_model(options.anchors)) | given
     return source if isinstance(source, Responses) and not given else Responses(source, **given)
 
 
@@ -151,4 +154,4 @@ def _read(options: Namespace) -> Responses:
 
 def _fit(options: Namespace, data: Responses) -> Fit:
     with progress_bar("Fitting"):
-        return irtfit.fit(data, options.model, jobs=options.jobs)
+        return irtfit.fit(data, options.model, anchors=options.anchors, jobs=options.jobs)

@@ -63,6 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
     check = command("check", "show how a file is read, and what in it needs a look", "exam.xlsx --missing 9")
     _add_data(check)
     check.add_argument("--out", metavar="FILE", help="where to write the responses as they were scored")
+    check.add_argument("--long", action="store_true", help="write them a row a response")
 
     compare = command(
         "compare", "find the model that predicts best", "exam.csv --models rasch,2pl,3pl --report report.html"
@@ -80,12 +81,14 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "fit one model", "exam.csv --model 2pl --save fit.json")
     _add_data(fit)
     fit.add_argument("--model", help=_ONE_MODEL_HELP)
+    _add_anchors(fit)
     fit.add_argument("--save", metavar="FIT.json", help="keep the fit, to score with later")
     _add_folder(fit)
 
     items = command("items", "find the items that misfit", "exam.csv --model 3pl --statistics all")
     _add_data(items)
     items.add_argument("--model", help=_ONE_MODEL_HELP)
+    _add_anchors(items)
     every = "bock, yen, wright_mead, g2, s_x2, rmsd, md, infit, outfit or all"
     items.add_argument("--statistics", **_LIST, help=f"{every} (default: g2,s_x2,rmsd)")
     items.add_argument("--replicates", type=int, default=200, metavar="N", help="default: 200")
@@ -94,8 +97,10 @@ def build_parser() -> argparse.ArgumentParser:
     _add_seed(items)
     _add_folder(items)
 
-    score = command("score", "score persons with a saved fit", "fit.json new.csv --out scores.csv")
-    score.add_argument("fit", metavar="FIT.json", help="a fit that `irtfit fit --save` wrote")
+    score = command(
+        "score", "score persons with a saved fit or an item bank", "fit.json new.csv --out scores.csv"
+    )
+    score.add_argument("fit", metavar="FIT", help="a fit that `irtfit fit --save` wrote, or a table of items")
     _add_data(score)
     _add_method(score)
     score.add_argument("--out", metavar="FILE", help="where to write the scores (default: print CSV)")
@@ -157,6 +162,11 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--example", metavar="NAME", help="in place of FILE: simulated-exam, lsat6 or lsat7")
     for name, settings in READ_FLAGS.items():
         group.add_argument(f"--{name}", **settings)
+
+
+def _add_anchors(parser: argparse.ArgumentParser) -> None:
+    purpose = "a saved fit or a table of items, whose parameters and coding the same items keep here"
+    parser.add_argument("--anchors", metavar="FIT", help=purpose)
 
 
 def _add_method(parser: argparse.ArgumentParser) -> None:

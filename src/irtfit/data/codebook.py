@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Floats
-from irtfit.data.tokens import Value
+from irtfit.arrays import Flags, Floats
+
+Value = int | float | str
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,17 @@ class Codebook:
     options: tuple[Value, ...] = ()
     """What can be answered to a keyed item."""
     omitted: str = "missing"
+    origin: str = field(default="inferred", compare=False)
+    """Whether the scale was `inferred` from data, `declared`, or `assumed` for a bank that names no codes."""
 
     @cached_property
     def index(self) -> pd.Index:
         return pd.Index(self.items, name="item", tupleize_cols=False)
+
+    @cached_property
+    def is_reversed(self) -> Flags:
+        names = set(self.reverse)
+        return np.array([str(item) in names for item in self.items] if names else [False] * len(self.items))
 
     @property
     def labels(self) -> tuple[Value, ...]:

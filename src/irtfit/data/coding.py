@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from irtfit.arrays import Ints
-from irtfit.data.codebook import Codebook
+from irtfit.data.codebook import Codebook, Value
 from irtfit.data.matrix import MISSING
 from irtfit.data.options import ReadOptions, as_list
 from irtfit.data.scale import Tally, declared_scale, inferred_scale, refuse_raw_options
-from irtfit.data.tokens import EMPTY, Value
+from irtfit.data.tokens import EMPTY
 from irtfit.errors import InputError, counted, listing
 from irtfit.names import matching
 
@@ -62,7 +62,10 @@ def code(tally: Tally, options: ReadOptions, key: Key) -> Coding:
         recodings.append(f"{counted(blanks, 'omitted answer')} counted as {omitted}")
     kept_key = {name: key[name] for name in names if name in key}
     reversed_names = tuple(names[item] for item in reverse)
-    codebook = Codebook(tuple(tally.items), scale, missing, reversed_names, kept_key, choices, omitted)
+    origin = "inferred" if options.categories is None else "declared"
+    codebook = Codebook(
+        tuple(tally.items), scale, missing, reversed_names, kept_key, choices, omitted, origin
+    )
     return Coding(codebook, level_of, option_of, recodings)
 
 

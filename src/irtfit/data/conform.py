@@ -1,44 +1,121 @@
 """Put new data on a stored codebook: items by name, and values by the stored map."""
 
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from irtfit.arrays import Ints
 from irtfit.data import matrix as matrices
-from irtfit.data.codebook import Codebook
+from irtfit.data import roles
+from irtfit.data.codebook import Codebook, Value
 from irtfit.data.long import is_long
-from irtfit.data.options import ReadOptions
+from irtfit.data.options import ReadOptions, as_list
 from irtfit.data.raw import RawTable
 from irtfit.data.responses import Responses, load_raw, naming_file
 from irtfit.data.scale import TRUTH_WORDS
 from irtfit.data.tokens import tokenise
-from irtfit.errors import InputError, listing
+from irtfit.errors import InputError, counted, listing
+from irtfit.names import lookalikes, matching
+
+_ENOUGH_TO_SHOW_EVERY_OPTION = 100
 
 
 def conform(data: Any, codebook: Codebook, **options: Any) -> Responses:
-    """The data with exactly the codebook's items and levels. Absent items have no responses."""
-    if not isinstance(data, Responses):
-        given = ReadOptions.given(options)
-        with naming_file(data):
-            data = _read_as(load_raw(data, given), given, codebook)
-    if data.codebook == codebook:
-        return data
-    position = {str(item): at for at, item in enumerate(codebook.items)}
-    items = np.array([position.get(str(item), -1) for item in data.codebook.items])
-    if (items < 0).all():
-        raise _no_common_items(data.codebook.items, codebook)
-    levels = _level_map(data, codebook, items >= 0)
+    """The data with exactly the codebook's items and levels. Absent items have no responses.
 
-    old = data.matrix
-    item_of = items[old.item_of_response()]
-    kept = item_of >= 0
-    shape = (old.n_persons, len(codebook.items), len(codebook.values))
-    new_levels = levels.ravel()[old.answers[kept]]
-    matrix = matrices.from_triples(
-        old.person_of_response()[kept], item_of[kept], new_levels, shape, old.weights
+    Here `categories` gives the data's own codes for the scale, and `reverse` replaces the stored list.
+    """
+    given = ReadOptions.given(options)
+    with naming_file(data):
+        if not isinstance(data, Responses):
+            data, given = _read_as(load_raw(data, given), given, codebook)
+        elif extra := options.keys() - {"items", "reverse"}:
+            raise InputError(f"These responses are read already, so give {listing(extra)} to irtfit.read.")
+        return data if data.codebook == codebook and not options else _recode(data, given, codebook)
+
+
+def _recode(data: Responses, options: ReadOptions, codebook: Codebook) -> Responses:
+    own, position = data.codebook, {str(item): at for at, item in enumerate(codebook.items)}
+    items = np.array([position.get(str(item), -1) for item in own.items])
+    if options.items is None:
+        _require_same_names([own.items[at] for at in np.flatnonzero(items < 0)], own.items, codebook)
+    else:
+        chosen = matching(as_list(options.items), own.items, "items")
+        items[~np.isin(np.arange(len(items)), chosen)] = -1
+    if (items < 0).all():
+        raise _no_common_items(own.items, codebook)
+
+    reverse = codebook.reverse
+    if options.reverse is not None:
+        reverse = tuple(
+            str(codebook.items[at]) for at in matching(as_list(options.reverse), codebook.items, "reverse")
+        )
+    names, levels = np.array(list(map(str, own.items))), np.arange(len(own.values))
+    as_answered = np.where(np.isin(names, own.reverse)[:, None], levels[::-1], levels)
+    occurs = (data.matrix.counts > 0) & (items >= 0)[:, None]
+    values, forward = _scale_map(own, {own.values[at] for at in set(as_answered[occurs].tolist())}, codebook)
+    level_of = forward[as_answered]
+    level_of = np.where(np.isin(names, reverse)[:, None], len(values) - 1 - level_of, level_of)
+
+    old, book = data.matrix, replace(codebook, values=values, origin="declared")
+    if old.n_items == len(book.items) and (items == np.arange(len(items))).all():
+        answer_of = (level_of + len(values) * items[:, None]).ravel().astype(np.int32)
+        is_same = old.n_levels == len(values) and (level_of == levels).all()
+        matrix = old if is_same else replace(old, answers=answer_of[old.answers], n_levels=len(values))
+    else:
+        item_of = items[old.item_of_response()]
+        kept, shape = item_of >= 0, (old.n_persons, len(book.items), len(values))
+        new_levels = level_of.ravel()[old.answers[kept]]
+        matrix = matrices.from_triples(
+            old.person_of_response()[kept], item_of[kept], new_levels, shape, old.weights
+        )
+    turned = (
+        [name for name in names[items >= 0] if (name in reverse) != (name in own.reverse)]
+        if reverse or own.reverse
+        else []
     )
-    return data.recoded(matrix, codebook)
+    return data.recoded(matrix, book, [f"reversed: {listing(turned, 20)}"] * bool(turned))
+
+
+def _scale_map(own: Codebook, occurring: set[Value], stored: Codebook) -> tuple[tuple[Value, ...], Ints]:
+    """The codes to show, and the stored level of each of the data's own."""
+    size, is_declared = len(stored.values), own.origin != "inferred"
+    values = stored.values
+    if is_declared and len(own.values) == size and set(own.values) != set(values):
+        return own.values if stored.origin == "assumed" else values, np.arange(size)
+    if stored.origin == "assumed":
+        values = _codes_of_bank(set(own.values) if is_declared else occurring, size)
+    # Two binary tests in different codes. Data that hold only 1 are read as 0 and 1, whatever their codes.
+    if len(own.values) == size == 2 and not (occurring if own.values == (0, 1) else set(own.values)) <= set(
+        values
+    ):
+        return values, np.arange(2)
+    if occurring <= set(values):
+        return values, np.array([values.index(value) if value in values else 0 for value in own.values])
+    known = [at for at, value in enumerate(own.values) if value in values]
+    if is_declared and [own.values[at] for at in known] == list(values):  # The fit saw part of the scale.
+        return values, np.abs(np.arange(len(own.values))[:, None] - known).argmin(axis=1)
+    raise InputError(
+        f"Found {listing(value for value in own.values if value in occurring and value not in values)}, but "
+        f"the model knows only {listing(values, 12)}. Read the data with the `missing` and `key` that the "
+        "fitted data had, or list the whole scale with `categories`."
+    )
+
+
+def _codes_of_bank(occurring: Collection[Value], size: int) -> tuple[Value, ...]:
+    """A bank that names no codes counts from 0 or from 1, and the data must show which."""
+    from_0, from_1 = tuple(range(size)), tuple(range(1, size + 1))
+    if 0 in occurring or not occurring:
+        return from_0
+    if size in occurring:
+        return from_1
+    raise InputError(
+        f"The items have {size} categories, so the answers {listing(sorted(occurring, key=str), 12)} may "
+        f"be on a scale of 0 to {size - 1} or of 1 to {size}. Say which with `categories`, as in "
+        f"categories={list(from_1)} (--categories {','.join(map(str, from_1))})."
+    )
 
 
 def _no_common_items(names: Any, codebook: Codebook) -> InputError:
@@ -48,7 +125,24 @@ def _no_common_items(names: Any, codebook: Codebook) -> InputError:
     )
 
 
-def _read_as(raw: RawTable, options: ReadOptions, codebook: Codebook) -> Responses:
+def _require_same_names(unknown: Sequence[Hashable], names: Sequence[Hashable], codebook: Codebook) -> None:
+    """Stop where an item may have been renamed, since its answers would be dropped."""
+    if not unknown:
+        return
+    present = set(map(str, names))
+    absent = [str(item) for item in codebook.items if str(item) not in present]
+    if len(absent) == len(codebook.items):
+        raise _no_common_items(names, codebook)
+    if absent and (suspects := lookalikes(map(str, unknown), absent, map(str, codebook.items))):
+        raise InputError(
+            f"The data lack {counted(len(absent), 'item')} of the model ({listing(absent, 4)}), and have "
+            f"{counted(len(suspects), 'other')} that it does not know ({listing(suspects, 4)}). If they are "
+            "the same, rename them. If not, choose the items to score with `items` (--items, or Model.read)."
+        )
+
+
+def _read_as(raw: RawTable, options: ReadOptions, codebook: Codebook) -> tuple[Responses, ReadOptions]:
+    """The responses as the stored key and codes read them, and the options that are left to apply."""
     if raw.form == "array":
         if len(raw.names) != len(codebook.items):
             raise InputError(
@@ -56,57 +150,69 @@ def _read_as(raw: RawTable, options: ReadOptions, codebook: Codebook) -> Respons
                 f"{len(codebook.items)} items, not {len(raw.names)}. A table is matched by name."
             )
         raw = replace(raw, names=codebook.items)
+    left = ReadOptions(items=None if options.items is None else "*", reverse=options.reverse)
     known = set(map(str, codebook.items))
     present = [at for at, name in enumerate(raw.names) if str(name) in known]
     if not present and not is_long(raw, options):
         raise _no_common_items(raw.names, codebook)
     if present and options.items is None:
+        if len(present) < len(known):
+            _require_same_names(_other_answers(raw, options, codebook), raw.names, codebook)
         options = replace(options, items=[raw.names[at] for at in present], layout="wide")
-    missing = [*codebook.missing, *options.missing_values]
-    if raw.already_coded or _is_scored_binary(raw, present, codebook):
-        scored = Responses.from_raw(
-            raw, replace(options, categories=codebook.points.tolist(), missing=missing)
-        )
-        book = replace(scored.codebook, values=codebook.values, key=codebook.key, reverse=codebook.reverse)
-        return scored.recoded(scored.matrix, book)
+    options = replace(options, missing=[*codebook.missing, *options.missing_values], reverse=None)
+
+    if (scored := _as_scored(raw, options, present, codebook)) is not None:
+        return scored, left
     key = options.key if options.key is not None else codebook.key or None
     omitted = options.omitted or (codebook.omitted if codebook.omitted == "wrong" else None)
-    stored: dict[str, Any] = {
-        "categories": codebook.values,
-        "missing": missing,
-        "key": key,
-        "omitted": omitted,
-    }
-    return Responses.from_raw(raw, replace(options, **stored))
+    is_open = codebook.origin == "assumed" and options.categories is None
+    scale = options.category_values or (*codebook.values, *[len(codebook.values)] * is_open)
+    data = Responses.from_raw(raw, replace(options, categories=scale, key=key, omitted=omitted))
+    return data.recoded(data.matrix, replace(data.codebook, origin="inferred")) if is_open else data, left
 
 
-def _is_scored_binary(raw: RawTable, positions: list[int], codebook: Codebook) -> bool:
-    """Whether the new data hold 0 and 1 where the fitted data had other codes, or raw options."""
-    known = {None, *(codebook.options or codebook.values), *codebook.missing}
-    if len(codebook.values) != 2 or known >= {0, 1}:
-        return False
-    tokens = tokenise(raw, positions)
+def _other_answers(raw: RawTable, options: ReadOptions, codebook: Codebook) -> list[Hashable]:
+    """The columns that the model does not know, and that hold mostly what its items hold."""
+    known = set(map(str, codebook.items))
+    others = [
+        at
+        for at, name in enumerate(map(str, raw.names))
+        if name not in known and not roles.role_by_name(name)
+    ]
+    tokens = tokenise(raw, others)
+    valid = {*codebook.values, *codebook.options, *options.category_values, *TRUTH_WORDS, 0, 1}
+    is_valid = np.array([value in valid for value in tokens.vocabulary.values])
+    holds_answers = tokens.tally[:, is_valid].sum(axis=1) > 0.3 * tokens.tally[:, 1:].sum(axis=1)
+    return [raw.names[others[at]] for at in np.flatnonzero(holds_answers)]
+
+
+def _as_scored(
+    raw: RawTable, options: ReadOptions, present: list[int], codebook: Codebook
+) -> Responses | None:
+    """The data, if they hold points and not answers, as `to_frame` and `irtfit check --out` give them."""
+    is_plain = codebook.values == tuple(codebook.points) and not codebook.key
+    if options.categories is not None or options.key is not None or (is_plain and raw.scored_by is None):
+        return None
+    keyed = [at for at in present if str(raw.names[at]) in codebook.key]
+    tokens = tokenise(raw, present if raw.scored_by else keyed or present)
     used = np.flatnonzero(tokens.tally.any(axis=0)).tolist()
-    values = {TRUTH_WORDS.get(value, value) for value in (tokens.vocabulary.values[t] for t in used)}
-    return not values <= known and values <= {None, 0, 1, *codebook.missing}
-
-
-def _level_map(data: Responses, codebook: Codebook, is_shared: np.ndarray) -> np.ndarray:
-    """The data's items x levels, as levels of the codebook."""
-    own = data.codebook
-    values = own.values
-    occurring = {values[level] for level in np.flatnonzero(data.matrix.counts.any(axis=0))}
-    if len(codebook.values) == len(values) == 2 and not occurring <= set(codebook.values):
-        values = codebook.values  # Two binary tests in different codes.
-    forward = np.array([codebook.values.index(v) if v in codebook.values else -1 for v in values])
-    names = np.array(list(map(str, own.items)))
-    levels = np.where(np.isin(names, own.reverse)[:, None], forward[::-1], forward)
-    strays = (levels < 0) & (data.matrix.counts > 0) & is_shared[:, None]
-    if strays.any():
-        raise InputError(
-            f"Found {listing(values[level] for level in np.flatnonzero(strays.any(axis=0)))} in "
-            f"{listing(names[strays.any(axis=1)])}, but the model knows only {listing(codebook.values, 12)}. "
-            "Read the data with the `missing` and `key` that the fitted data had."
+    values = {tokens.vocabulary.values[token] for token in used} - {None, *options.missing_values}
+    if raw.scored_by is not None and values <= set(raw.scored_by.points.tolist()):
+        source = raw.scored_by
+    else:
+        answers, points = (
+            set(codebook.options or codebook.values),
+            {0, 1} if keyed else set(codebook.points.tolist()),
         )
-    is_reversed = np.isin(names, codebook.reverse)
-    return np.where(is_reversed[:, None], len(codebook.values) - 1 - levels, levels)
+        are_few = (
+            bool(keyed) and len(answers) > 2 and tokens.tally[:, 1:].sum() >= _ENOUGH_TO_SHOW_EVERY_OPTION
+        )
+        if (values <= answers and not are_few) or not {TRUTH_WORDS.get(v, v) for v in values} <= points:
+            return None
+        source = codebook
+    data = Responses.from_raw(raw, replace(options, categories=source.points.tolist()))
+    book = replace(data.codebook, values=source.values, reverse=source.reverse)
+    is_partial = (
+        len(book.values) > 2 and source.origin == "inferred"
+    )  # A sample may show only part of a scale.
+    return data.recoded(data.matrix, replace(book, origin="inferred") if is_partial else book)

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from irtfit.data import roles
+from irtfit.data.codebook import Value
 from irtfit.data.coding import Key
 from irtfit.data.long import is_long
 from irtfit.data.options import ReadOptions, as_list
 from irtfit.data.raw import Coded, RawTable, from_pandas
 from irtfit.data.readers import read_file
-from irtfit.data.tokens import Value, canonical
+from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, counted, did_you_mean, listing
 from irtfit.names import matching
 

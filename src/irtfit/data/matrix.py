@@ -1,7 +1,7 @@
 """Responses held sparsely, so that time and memory follow the responses that were observed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -113,6 +113,12 @@ class ResponseMatrix:
         """All persons, with only these responses."""
         starts = starts_of(self.sum_by_person(keep).astype(np.int64))
         return ResponseMatrix(starts, self.answers[keep], self.n_items, self.n_levels, self.weights)
+
+    def mirrored(self, items: Flags) -> "ResponseMatrix":
+        """With the scale of these items turned round."""
+        answers = np.arange(self.n_items * self.n_levels, dtype=np.int32).reshape(self.n_items, -1)
+        answers[items] = answers[items, ::-1]
+        return replace(self, answers=answers.ravel()[self.answers])
 
     def spread(self, values: Floats | Ints, fill: float) -> Floats:
         """Lay a value for each response out as persons x items."""

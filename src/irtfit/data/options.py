@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from irtfit.data.tokens import Value, canonical
+from irtfit.data.codebook import Value
+from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, did_you_mean, listing
 
 _CHOICES = {"omitted": ("missing", "wrong"), "repeats": ("first", "last"), "layout": ("wide", "long")}

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from irtfit.arrays import Ints
-from irtfit.data.limits import require_within
+from irtfit.data.codebook import Codebook
+from irtfit.data.limits import require_few_columns, require_within
 from irtfit.errors import InputError, listing
 
 
@@ -40,11 +41,18 @@ class RawTable:
     """What it came from, for the audit."""
     notes: list[str] = field(default_factory=list)
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-    already_coded: bool = False
-    """It came from `Responses.to_frame`, so keys and reversals have been applied."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """For a log whose reader knows them: the columns of the `person`, `item`, `response` and any `task`.
+
+    Rows that repeat a person and an item are then trials.
+    """
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    """What the reader left out, and why."""
+    scored_by: Codebook | None = None
+    """For a table from `Responses.to_frame`: the scale and the reversals behind its points."""
 
     def __post_init__(self) -> None:
-        require_within("items", len(self.names) - 100)
+        require_few_columns(self.names)
         require_within("cells", len(self.names) * self.n_rows)
         if len(set(map(str, self.names))) < len(self.names):
             repeated = [name for name, n in Counter(map(str, self.names)).items() if n > 1 and name]
@@ -95,6 +103,7 @@ def from_memory(source: Any) -> RawTable:
 
 
 def from_pandas(frame: pd.DataFrame, form: str = "table") -> RawTable:
+    require_few_columns(frame.columns)
     dtypes = set(frame.dtypes)
     columns: Sequence[Column] | np.ndarray
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
@@ -102,8 +111,12 @@ def from_pandas(frame: pd.DataFrame, form: str = "table") -> RawTable:
         columns = frame.to_numpy().T
     else:
         columns = [_from_series(column) for _, column in frame.items()]
-    coded = bool(frame.attrs.get("irtfit_coded"))
-    return RawTable(frame.columns.tolist(), columns, len(frame), frame.index, form, already_coded=coded)
+    scored_by = None
+    if coding := frame.attrs.get("irtfit"):
+        scored_by = Codebook(
+            (), tuple(coding["values"]), reverse=tuple(coding["reverse"]), origin=coding["origin"]
+        )
+    return RawTable(frame.columns.tolist(), columns, len(frame), frame.index, form, scored_by=scored_by)
 
 
 def _from_series(column: pd.Series) -> Column:
@@ -119,6 +132,7 @@ def _from_series(column: pd.Series) -> Column:
 
 
 def from_arrow(table: Any, form: str) -> RawTable:
+    require_few_columns(table.column_names)
     require_within("cells", table.num_columns * table.num_rows)
     return RawTable(table.column_names, list(map(arrow_column, table.columns)), len(table), form=form)
 

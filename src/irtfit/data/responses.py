@@ -15,6 +15,7 @@ from irtfit.data.audit import Audit, Reading, audit
 from irtfit.data.codebook import Codebook
 from irtfit.data.coding import code
 from irtfit.data.keys import take_key
+from irtfit.data.limits import require_within
 from irtfit.data.long import is_long, read_long
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.options import ReadOptions
@@ -34,6 +35,8 @@ class Responses(Displayed):
     choices: ResponseMatrix | None = None
     """The raw options behind keyed responses, as positions in `codebook.options`."""
     path: Path | None = None
+    checked_for: object = None
+    """The calibration that these responses were read for, and checked against."""
 
     def __init__(
         self,
@@ -70,10 +73,13 @@ class Responses(Displayed):
         responses._persons, responses._reading = persons, Reading(layout, {}, [])
         return responses
 
-    def recoded(self, matrix: ResponseMatrix, codebook: Codebook) -> "Responses":
+    def recoded(self, matrix: ResponseMatrix, codebook: Codebook, changes: Sequence[str] = ()) -> "Responses":
         """The same persons on another codebook."""
         responses = Responses.from_matrix(matrix, codebook, self._persons, "")
-        responses._reading = self._reading
+        responses._reading = replace(self._reading, recodings=[*self._reading.recodings, *changes])
+        responses.path = self.path
+        if (codebook.items, codebook.options) == (self.codebook.items, self.codebook.options):
+            responses.choices = self.choices
         return responses
 
     def _build(self, raw: RawTable, options: ReadOptions) -> None:
@@ -114,10 +120,25 @@ class Responses(Displayed):
 
     def to_frame(self) -> pd.DataFrame:
         """Persons x items, scored and reversed, with NaN for no response. Binary tests hold 0 and 1."""
-        points = self.codebook.points[self.matrix.answers % self.matrix.n_levels]
-        frame = self.frame_of(self.matrix.spread(points, np.nan))
-        frame.attrs["irtfit_coded"] = True
+        self.require_dense_enough()
+        frame, book = self.frame_of(self.matrix.spread(self._points(), np.nan)), self.codebook
+        # So that a model which scores this frame does not apply its key and reversals a second time.
+        frame.attrs["irtfit"] = {"values": book.values, "reverse": book.reverse, "origin": book.origin}
         return frame
+
+    def to_long(self) -> pd.DataFrame:
+        """A row a response, scored and reversed: `id`, `item` and `resp`."""
+        persons, items = self.matrix.person_of_response(), self.matrix.item_of_response()
+        columns = {"id": self.persons.to_flat_index()[persons], "item": self.items[items]}
+        return pd.DataFrame({**columns, "resp": self._points()})
+
+    def _points(self) -> np.ndarray:
+        return self.codebook.points[self.matrix.answers % self.matrix.n_levels]
+
+    def require_dense_enough(self) -> None:
+        """Before making any table of persons x items."""
+        empty = self.matrix.n_persons * self.matrix.n_items - len(self.matrix.answers)
+        require_within("empty cells as a table of persons x items", empty)
 
     def frame_of(self, table: np.ndarray) -> pd.DataFrame:
         """A persons x items array, labelled."""

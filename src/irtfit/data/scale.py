@@ -9,8 +9,9 @@ from typing import NoReturn
 import numpy as np
 
 from irtfit.arrays import Ints
+from irtfit.data.codebook import Value
 from irtfit.data.limits import MOST_VALUES
-from irtfit.data.tokens import Value, Vocabulary
+from irtfit.data.tokens import Vocabulary
 from irtfit.errors import InputError, counted, listing
 
 TRUTH_WORDS: dict[Value | None, int] = {
@@ -66,7 +67,8 @@ def declared_scale(tally: Tally, used: dict[int, Value], scale: Sequence[Value])
     meant = {t: v if v in scale else TRUTH_WORDS.get(v, v) for t, v in used.items()}
     if strays := [token for token, value in meant.items() if value not in scale]:
         problem = f"The valid responses are {listing(scale, 12)}."
-        tally.refuse(strays, problem, "Correct it, or declare it with `missing` if it means no response.")
+        remedy = "Correct it, declare it as `missing`, or list the whole scale with `categories`."
+        tally.refuse(strays, problem, remedy)
     return meant
 
 

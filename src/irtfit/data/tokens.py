@@ -11,10 +11,10 @@ import numpy as np
 
 from irtfit.arrays import Ints
 from irtfit.compiling import compiled
+from irtfit.data.codebook import Value
 from irtfit.data.limits import MOST_VALUES
 from irtfit.data.raw import Coded, RawTable
 
-Value = int | float | str
 EMPTY = 0
 
 _MISSING_WORDS = {"", "na", "n/a", "nan", ".", "null", "#n/a", "#null!", "<na>"}

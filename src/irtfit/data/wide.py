@@ -8,11 +8,12 @@ import pandas as pd
 
 from irtfit.arrays import Floats, Ints
 from irtfit.data import matrix, roles
+from irtfit.data.codebook import Value
 from irtfit.data.limits import MOST_VALUES, require_within
 from irtfit.data.options import ReadOptions, as_list
 from irtfit.data.raw import Coded, RawTable
 from irtfit.data.scale import TRUTH_WORDS, Tally
-from irtfit.data.tokens import EMPTY, Tokens, Value, canonical, tokenise
+from irtfit.data.tokens import EMPTY, Tokens, canonical, tokenise
 from irtfit.errors import InputError, counted, listing
 from irtfit.names import matching
 
@@ -201,6 +202,7 @@ def _finish_rows(wide: Wide, raw: RawTable, options: ReadOptions, has_ids: bool)
         wide.weights[rows] = roles.numbers_of(raw, options.weight, "weight", rows)
     if options.count is not None:
         counts = roles.numbers_of(raw, options.count, "count", rows)
+        require_within("counted persons", counts.sum())
         require_within("responses", counts.sum() * wide.table.shape[1])
         wide.notes.append(f"{counted(len(rows), 'row')} of patterns, each repeated by its count")
         rows, wide.persons = np.repeat(rows, counts.astype(np.int64)), None

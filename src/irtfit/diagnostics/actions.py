@@ -66,7 +66,7 @@ def _decide(item: Any, better_key: Any) -> tuple[str, str]:
             f"{better_key.rest_correlation:.2f} with the rest of the test, and the keyed answer "
             f"{better_key.of_key:.2f}. Check the key."
         )
-    if item.status.startswith("not fitted"):
+    if item.status.startswith(("not fitted", "constant")):
         if item.n == 0:
             return "review", "Nobody answered it. Check the column."
         if item.n < 30:

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from irtfit.arrays import Floats, Ints
-from irtfit.data.codebook import Codebook
+from irtfit.data.codebook import Codebook, Value
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.responses import Responses, as_responses
-from irtfit.data.tokens import Value
 from irtfit.display import Block, Displayed, table_of
 
 

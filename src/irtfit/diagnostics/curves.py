@@ -44,7 +44,7 @@ class Curves:
         if not calibration.is_fitted[position]:
             raise InputError(f"{item} has no curve: it was {self.fit.statuses[position]}.")
         row, layout = int(calibration.is_fitted[:position].sum()), parameters.layout
-        points = calibration.codebook.points[calibration.counts[position] > 0]
+        points = calibration.codebook.points[calibration.has_category[position]]
         length = parameters.signed_lengths()[row]
         direction = parameters.slopes[row] / length if length else np.eye(layout.factors)[0]
         along = direction @ parameters.abilities_at(self.evidence.search.grid.nodes)

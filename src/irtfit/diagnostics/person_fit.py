@@ -28,7 +28,7 @@ def person_fit(fit: Fit | Model, data: Any = None, method: str = "wle", *, jobs:
 
     model, data = (fit.model, fit.data_or(data)) if isinstance(fit, Fit) else (fit, data)
     responses, calibration = model.read(data), model.calibration
-    matrix = calibration.modelled(responses.matrix)
+    matrix = calibration.informative(responses.matrix)
     with using(jobs):
         theta = calibration.abilities(matrix, require_scoring_method(method))[0]
         usable = np.isfinite(theta).all(axis=1) & (matrix.lengths > model.n_factors + 1)

@@ -51,7 +51,7 @@ def signed_start(sample: Sample, unknowns: Unknowns) -> Floats:
         cells.answers
     ]
     table = np.nan_to_num(table - np.nanmean(table, axis=0))
-    table /= np.linalg.norm(table, axis=0)
+    table /= np.linalg.norm(table, axis=0) + 1e-300
     strengths, directions = _leading_eigenvectors(
         lambda vectors: table.T @ (table @ vectors), layout.n_items, 1
     )

@@ -1,89 +1,109 @@
 """A calibration from item parameters that the user gives."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Floats
+from irtfit.arrays import Flags, Floats
 from irtfit.data.codebook import Codebook
+from irtfit.data.limits import MOST_VALUES
 from irtfit.data.options import ReadOptions
-from irtfit.data.raw import RawTable
-from irtfit.data.responses import load_raw, naming_file
-from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, listing
 from irtfit.fitting.calibration import Calibration
+from irtfit.models.categories import Categories
 from irtfit.models.families import family_for
 from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
 from irtfit.models.rotation import LOGISTIC_TO_NORMAL
 from irtfit.models.spec import MAX_FACTORS, family_name
 
+_NOMINAL_COUNT = 1000
+"""A bank has no sample, so each of its categories is taken to have been seen this often."""
 
-def from_bank(
-    slopes: Any,
-    intercepts: Any,
-    guessing: Any,
-    mean: Any,
-    covariance: Any,
-    family: str | Sequence[str] | None,
-    items: Sequence[Any] | None,
-    categories: Sequence[Any] | None,
-) -> Calibration:
-    """See `Model`."""
-    steps = _rows(intercepts, "intercepts")
-    n_items = len(steps)
-    names = _names(items, n_items, intercepts, slopes)
-    slope_table = _for_each_item(slopes, n_items, "slopes")
-    floors = np.nan_to_num(_for_each_item(0.0 if guessing is None else guessing, n_items, "guessing")[:, 0])
-    sizes = np.isfinite(steps).sum(axis=1) + 1
-    factors = slope_table.shape[1]
-    if factors > MAX_FACTORS:
-        raise InputError(f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors.")
-    families = _families(family, sizes, floors)
-    _refuse_faulty_items(names, families, slope_table, steps, floors)
 
-    layout = Layout(families, sizes, factors)
-    table = np.zeros((n_items, layout.width))
-    table[:, :factors], table[layout.is_intercept] = slope_table, steps[np.isfinite(steps)]
-    if "guessing" in layout.kinds:
-        table[layout.kinds["guessing"]] = floors[layout.kinds["guessing"].any(axis=1)]
-    values = ReadOptions(categories=categories).category_values or tuple(range(sizes.max()))
-    if len(values) != sizes.max():
-        raise InputError(f"categories has {len(values)} values, but the items have up to {sizes.max()}.")
-    counts = (np.arange(len(values)) < sizes[:, None]).astype(np.int64)
-    parameters = Parameters(layout, table, *_trait(mean, covariance, factors))
-    return Calibration(Codebook(names, values), counts, parameters)
+@dataclass(frozen=True)
+class Bank:
+    """`Model`'s arguments, not yet checked."""
+
+    slopes: Any
+    intercepts: Any
+    guessing: Any
+    mean: Any
+    covariance: Any
+    family: str | Sequence[str] | None
+
+    def coding(self, items: Sequence[Any] | None, categories: Any) -> tuple[Codebook, Flags]:
+        """The codebook and each item's categories, where the intercepts alone show them."""
+        steps = _rows(self.intercepts, "intercepts")
+        names = item_names(items, len(steps), self.intercepts, self.slopes)
+        values = ReadOptions(categories=categories).category_values
+        needed = int(np.flatnonzero(np.isfinite(steps).any(axis=0)).max(initial=0)) + 2
+        if values and len(values) not in (needed, steps.shape[1] + 1):
+            raise InputError(f"categories has {len(values)} values, but the items have up to {needed}.")
+        origin = "declared" if values or needed == 2 else "assumed"
+        codebook = Codebook(names, values or tuple(range(needed)), origin=origin)
+        return codebook, levels_of_steps(steps[:, : len(codebook.values) - 1], len(codebook.values))
+
+    def calibration(self, codebook: Codebook, has_category: Flags) -> Calibration:
+        """The arguments describe those of the codebook's items that have two categories or more."""
+        steps = _rows(self.intercepts, "intercepts")
+        n_items, is_fitted = len(steps), has_category.sum(axis=1) > 1
+        slopes = _for_each_item(self.slopes, n_items, "slopes")
+        guessing = 0.0 if self.guessing is None else self.guessing
+        floors = np.nan_to_num(_for_each_item(guessing, n_items, "guessing")[:, 0])
+        if (factors := slopes.shape[1]) > MAX_FACTORS:
+            raise InputError(f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors.")
+        if len(codebook.values) > MOST_VALUES:
+            raise InputError(
+                f"The items have {len(codebook.values)} categories, and irtfit's limit is {MOST_VALUES}."
+            )
+        families = _families(self.family, np.isfinite(steps).sum(axis=1) + 1, floors)
+        names = codebook.index[is_fitted] if n_items < len(is_fitted) else codebook.index
+        _refuse_faulty_items(names, families, slopes, steps, floors)
+
+        layout = Layout(families, Categories(has_category[is_fitted], codebook.points), factors)
+        table = np.zeros((n_items, layout.width))
+        table[:, :factors], table[layout.is_intercept] = slopes, steps[np.isfinite(steps)]
+        if "guessing" in layout.kinds:
+            table[layout.kinds["guessing"]] = floors[layout.kinds["guessing"].any(axis=1)]
+        parameters = Parameters(layout, table, *_trait(self.mean, self.covariance, factors))
+        return Calibration(codebook, _NOMINAL_COUNT * has_category, has_category, parameters)
+
+
+def levels_of_steps(intercepts: Floats, n_levels: int) -> Flags:
+    """Items x levels. Each intercept leads into a category, and one more lies below the first."""
+    has = np.zeros((len(intercepts), n_levels), dtype=bool)
+    has[:, 1 : 1 + intercepts.shape[1]] = is_step = np.isfinite(intercepts)
+    has[np.arange(len(has)), is_step.argmax(axis=1)] = is_step.any(axis=1)
+    return has
 
 
 def _refuse_faulty_items(
-    names: Sequence[Any], families: list[str], slopes: Floats, steps: Floats, floors: Floats
+    names: pd.Index, families: list[str], slopes: Floats, steps: Floats, floors: Floats
 ) -> None:
     n_steps = np.isfinite(steps).sum(axis=1)
-    is_padding = np.arange(steps.shape[1]) >= n_steps[:, None]
     own = [family_for(name, size + 1) for name, size in zip(families, n_steps.tolist(), strict=True)]
     has_guessing = np.array(["guessing" in family.extras for family in own])
     is_polytomous = np.array([family.polytomous for family in own])
+    rises = steps[:, 1:] >= np.fmin.accumulate(steps, axis=1)[:, :-1]
     faults = {
         "have slopes that are not finite": ~np.isfinite(slopes).all(axis=1),
-        "lack a finite intercept": (n_steps < 1) | (np.isnan(steps) != is_padding).any(axis=1),
+        "lack a finite intercept": (n_steps < 1) | np.isinf(steps).any(axis=1),
         "have guessing outside [0, 1)": (floors < 0) | (floors >= 1),
         "have guessing, which only 3pl allows": (floors > 0) & ~has_guessing,
         "have parameters that only a saved fit can give": np.array(
             [bool(f.extras.keys() - {"guessing"}) for f in own]
         ),
         "have several intercepts, so they need family 'grm' or 'gpcm'": (n_steps > 1) & ~is_polytomous,
-        "are graded, so their intercepts must fall": (np.diff(steps) >= 0).any(axis=1)
-        & (np.array(families) == "grm"),
+        "are graded, so their intercepts must fall": rises.any(axis=1) & (np.array(families) == "grm"),
     }
     for fault, is_faulty in faults.items():
         if is_faulty.any():
-            raise InputError(
-                f"These items {fault}: {listing(names[item] for item in np.flatnonzero(is_faulty).tolist())}."
-            )
+            raise InputError(f"These items {fault}: {listing(names[is_faulty])}.")
 
 
 def ogive_parameters(loadings: Any, proportions: Any) -> tuple[Floats, Floats]:
@@ -98,44 +118,6 @@ def ogive_parameters(loadings: Any, proportions: Any) -> tuple[Floats, Floats]:
             "Each item's squared loadings must sum to under 1, and proportions lie between 0 and 1."
         )
     return LOGISTIC_TO_NORMAL * table / np.sqrt(unique), LOGISTIC_TO_NORMAL * ndtri(shares) / np.sqrt(unique)
-
-
-def bank_columns(source: Any) -> dict[str, Any]:
-    """`Model`'s arguments from a table of items. Rows without parameters are left out."""
-    with naming_file(source):
-        raw = load_raw(source, ReadOptions())
-        slopes, intercepts, difficulties, guessing = (
-            _numeric_columns(raw, kind) for kind in ("slope", "intercept", "difficulty", "guessing")
-        )
-        if intercepts is None and difficulties is not None and (slopes is None or slopes.shape[1] == 1):
-            intercepts = -difficulties * (1 if slopes is None else slopes)
-        if intercepts is None:
-            raise InputError(
-                "A table of items needs the columns slope and intercept, or slope and difficulty."
-            )
-    kept = np.isfinite(intercepts).any(axis=1)
-    text = {str(name).lower(): raw.coded(at).cells()[kept].tolist() for at, name in enumerate(raw.names)}
-    labels = None if raw.index is None or isinstance(raw.index, pd.RangeIndex) else raw.index[kept]
-    return {
-        "slopes": 1.0 if slopes is None else slopes[kept],
-        "intercepts": intercepts[kept],
-        "guessing": None if guessing is None else guessing[kept],
-        "family": text.get("family"),
-        "items": text.get("item", labels),
-    }
-
-
-def _numeric_columns(raw: RawTable, kind: str) -> Floats | None:
-    columns = []
-    for at, name in enumerate(raw.names):
-        if re.fullmatch(rf"{kind}(_\d+)?", str(name).lower()):
-            values = list(map(canonical, raw.coded(at).cells()))
-            if (
-                row := next((row for row, value in enumerate(values) if isinstance(value, str)), None)
-            ) is not None:
-                raise InputError(f"{name} is '{values[row]}' in row {row + 1}, which is not a number.")
-            columns.append(np.array(values, dtype=float))
-    return np.column_stack(columns) if columns else None
 
 
 def _rows(numbers: Any, what: str) -> Floats:
@@ -162,7 +144,7 @@ def _for_each_item(numbers: Any, n_items: int, what: str) -> Floats:
     return table
 
 
-def _names(items: Sequence[Any] | None, n_items: int, *tables: Any) -> tuple[Any, ...]:
+def item_names(items: Sequence[Any] | None, n_items: int, *tables: Any) -> tuple[Any, ...]:
     labels = [
         t.index for t in tables if isinstance(t, pd.Series | pd.DataFrame) and t.index.dtype.kind != "i"
     ]

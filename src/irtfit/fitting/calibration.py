@@ -1,5 +1,6 @@
 """Parameters together with the answers that they describe. It works on matrices, without labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,21 +8,25 @@ import numpy as np
 import pandas as pd
 
 from irtfit.arrays import Flags, Floats, Ints
-from irtfit.data.codebook import Codebook
+from irtfit.data.codebook import Codebook, Value
 from irtfit.data.matrix import MISSING, ResponseMatrix
 from irtfit.engine.estimate import Estimate, estimate
 from irtfit.engine.likelihood import Sample
 from irtfit.engine.modes import find_modes
 from irtfit.engine.posterior import Posterior
 from irtfit.errors import InputError, counted, listing
+from irtfit.fitting.extreme_anchors import with_finite_mean
+from irtfit.models.categories import Categories
 from irtfit.models.families import FAMILIES, UNIT_SLOPE
 from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
-from irtfit.models.resolve import UnidentifiedError, families_of, resolve
+from irtfit.models.resolve import UnidentifiedError, categories_of, families_of, resolve
 from irtfit.models.spec import Spec
 from irtfit.models.unknowns import Unknowns
 
 SCORING_METHODS = ("eap", "map", "wle", "ml")
+_ROUNDING = 1e-8
+"""In standard deviations of the trait: about the precision to which a mode is found."""
 
 
 def require_scoring_method(method: object) -> str:
@@ -32,20 +37,27 @@ def require_scoring_method(method: object) -> str:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Items with two or more kinds of answer have parameters, and each kind is one category."""
+    """Items with two categories or more have parameters."""
 
     codebook: Codebook
     counts: Ints
     """Items x levels: how often each answer was seen."""
+    has_category: Flags
+    """Items x levels. Fixed parameters and priors can give an item a category that was not seen."""
     parameters: Parameters
 
     @cached_property
     def is_fitted(self) -> Flags:
-        return np.count_nonzero(self.counts, axis=1) > 1
+        return np.count_nonzero(self.has_category, axis=1) > 1
 
     @cached_property
     def cell_of_answer(self) -> Ints:
-        return _cells_of(self.counts, self.parameters.layout)
+        return _cells_of(self.has_category, self.parameters.layout)
+
+    @cached_property
+    def nearest_answer(self) -> Ints:
+        """What each answer counts as in a score: itself, or else its item's nearest category."""
+        return nearest_answers(self.has_category, self.codebook)
 
     @cached_property
     def answer_of_cell(self) -> Ints:
@@ -61,14 +73,13 @@ class Calibration:
     def is_possible(self) -> Flags:
         """Items x levels: the answers to which `level_chances` gives a chance."""
         is_open = ~self.is_fitted if self.counts.shape[1] == 2 else self.counts.sum(axis=1) == 0
-        return (self.counts > 0) | is_open[:, None]
+        return self.has_category | is_open[:, None]
 
-    @property
-    def category_index(self) -> pd.MultiIndex:
+    def category_index(self, labels: Sequence[Value]) -> pd.MultiIndex:
         """The item and the category of each possible answer."""
         items, levels = np.nonzero(self.is_possible)
-        labels = [self.codebook.index[items], pd.Index(self.codebook.labels)[levels]]
-        return pd.MultiIndex.from_arrays(labels, names=["item", "category"])
+        arrays = [self.codebook.index[items], pd.Index(labels)[levels]]
+        return pd.MultiIndex.from_arrays(arrays, names=["item", "category"])
 
     def posterior(self, matrix: ResponseMatrix) -> Posterior:
         return Posterior(self.parameters, self.cell_of_answer, matrix)
@@ -79,21 +90,27 @@ class Calibration:
             return matrix
         return matrix.responses(self.cell_of_answer[matrix.answers] >= 0)
 
+    def informative(self, matrix: ResponseMatrix) -> ResponseMatrix:
+        """The answers to items that have parameters, each as the category that it counts as."""
+        if (self.count_unseen(matrix) * self.is_fitted).any():
+            matrix = replace(matrix, answers=self.nearest_answer[matrix.answers])
+        return self.modelled(matrix)
+
     def count_unseen(self, matrix: ResponseMatrix) -> Ints:
-        """For each item, the answers of a kind that the calibration never saw."""
-        return (matrix.counts * (self.counts == 0)).sum(axis=1)
+        """For each item, the answers that are not among its categories."""
+        return (matrix.counts * ~self.has_category).sum(axis=1)
 
     def person_logliks(self, matrix: ResponseMatrix) -> Floats:
         logliks = self.posterior(matrix).means().logliks
         logliks[matrix.lengths == 0] = 0.0
         if self.count_unseen(matrix).any():
-            losses = np.where(self.counts == 0, np.log(self.fallback), 0.0)
+            losses = np.where(self.has_category, 0.0, np.log(self.fallback))
             logliks += matrix.sum_of_answers(losses.ravel())
         return logliks
 
     def abilities(self, matrix: ResponseMatrix, method: str) -> tuple[Floats, Floats]:
         """Persons x factors: estimates and standard errors; NaN for a person with nothing to go on."""
-        matrix = self.modelled(matrix)
+        matrix = self.informative(matrix)
         theta, errors = self.posterior(matrix).eap()
         if method != "eap":
             persons, of_person = matrix.distinct_persons
@@ -101,6 +118,9 @@ class Calibration:
             modes = find_modes(self.parameters, self.cell_of_answer, distinct, theta[persons], method)
             theta, errors = modes if of_person is None else (modes[0][of_person], modes[1][of_person])
         theta[matrix.lengths == 0] = errors[matrix.lengths == 0] = np.nan
+        for factor, slopes in enumerate(self.parameters.slopes.T):
+            if np.isin(slopes, (0, slopes.max())).all():
+                _join_ties(theta[:, factor], errors[:, factor], self.parameters.root[factor, factor])
         return theta, errors
 
     def level_chances(self, probabilities: Floats) -> Floats:
@@ -118,13 +138,27 @@ class Calibration:
         return chances
 
 
-def _cells_of(counts: Ints, layout: Layout) -> Ints:
-    seen = counts > 0
-    is_fitted = seen.sum(axis=1) > 1
-    first_cell = np.zeros(len(counts), dtype=np.int64)
+def _join_ties(theta: Floats, errors: Floats, unit: float) -> None:
+    """Under equal slopes, equal totals have one score. Rounding must not rank them apart."""
+    finite = np.flatnonzero(np.isfinite(theta))
+    of_person, distinct = pd.factorize(theta[finite], sort=True)
+    tie = np.cumsum(np.diff(distinct, prepend=-np.inf) > _ROUNDING * abs(unit))[of_person]
+    example = np.empty(len(distinct) + 1, dtype=np.int64)
+    example[tie] = finite
+    theta[finite], errors[finite] = theta[example[tie]], errors[example[tie]]
+
+
+def nearest_answers(has_category: Flags, codebook: Codebook) -> Ints:
+    levels = Categories(has_category, codebook.points).nearest()
+    return (levels + levels.shape[1] * np.arange(len(levels))[:, None]).ravel().astype(np.int32)
+
+
+def _cells_of(has_category: Flags, layout: Layout) -> Ints:
+    is_fitted = has_category.sum(axis=1) > 1
+    first_cell = np.zeros(len(has_category), dtype=np.int64)
     first_cell[is_fitted] = layout.first_cell
-    cells = first_cell[:, None] + seen.cumsum(axis=1) - 1
-    return np.where(seen & is_fitted[:, None], cells, MISSING).ravel()
+    cells = first_cell[:, None] + has_category.cumsum(axis=1) - 1
+    return np.where(has_category & is_fitted[:, None], cells, MISSING).ravel()
 
 
 def with_standard_weights(matrix: ResponseMatrix) -> ResponseMatrix:
@@ -141,29 +175,44 @@ def with_standard_weights(matrix: ResponseMatrix) -> ResponseMatrix:
 
 def unknowns_for(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> Unknowns:
     """What `spec` would estimate from these responses, or an error that says why it cannot."""
-    categories = np.count_nonzero(matrix.counts, axis=1)
-    if categories.max() > 2:
-        _require_binary_where_needed(matrix.counts, codebook, spec)
-    unknowns = resolve(spec, codebook.items, categories)
+    return _resolve(matrix, codebook, spec, constant_items=True)[1]
+
+
+def _resolve(
+    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, constant_items: bool
+) -> tuple[Flags, Unknowns]:
+    kinds = np.count_nonzero(matrix.counts, axis=1)
+    has_category = categories_of(spec, codebook.items, codebook.labels, matrix.counts > 0, constant_items)
+    categories = Categories(has_category, codebook.points)
+    if categories.sizes.max() > 2:
+        _require_binary_where_needed(matrix.counts, categories, codebook, spec)
+    unknowns = resolve(spec, codebook.items, categories, int((kinds > 1).sum()))
     if matrix.lengths.max() < 2:
         raise UnidentifiedError("No person has two responses, so nothing shows how the items are related.")
-    return unknowns
+    return has_category, unknowns
 
 
-def calibrate(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> tuple[Calibration, Estimate]:
-    """Fit `spec` to these responses alone. Whole fits, folds and replications all come through here."""
+def calibrate(
+    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, constant_items: bool = True
+) -> tuple[Calibration, Estimate]:
+    """Fit `spec` to these responses alone. Whole fits, folds and replications all come through here.
+
+    With `constant_items`, a model with priors also fits the items that everybody answered alike.
+    """
     matrix = with_standard_weights(matrix)
-    unknowns = unknowns_for(matrix, codebook, spec)
-    sample = Sample(matrix, unknowns.layout, _cells_of(matrix.counts, unknowns.layout))
-    result = estimate(sample, unknowns, spec.priors)
-    return Calibration(codebook, matrix.counts, result.parameters), result
+    has_category, unknowns = _resolve(matrix, codebook, spec, constant_items)
+    sample = Sample(matrix, unknowns.layout, _cells_of(has_category, unknowns.layout))
+    result = estimate(sample, with_finite_mean(unknowns, sample.cell_counts), spec.priors)
+    return Calibration(codebook, matrix.counts, has_category, result.parameters), result
 
 
-def _require_binary_where_needed(counts: Ints, codebook: Codebook, spec: Spec) -> None:
+def _require_binary_where_needed(
+    counts: Ints, categories: Categories, codebook: Codebook, spec: Spec
+) -> None:
     families = families_of(spec, codebook.items)
     faulty = [
         item
-        for item in np.flatnonzero(np.count_nonzero(counts, axis=1) > 2).tolist()
+        for item in np.flatnonzero(categories.sizes > 2).tolist()
         if not FAMILIES[UNIT_SLOPE.get(families[item], families[item])].polytomous
     ]
     if faulty:
@@ -171,8 +220,8 @@ def _require_binary_where_needed(counts: Ints, codebook: Codebook, spec: Spec) -
         values = listing(
             (
                 f"{value} ({counted(int(n), 'time')})"
-                for value, n in zip(codebook.values, counts[first], strict=True)
-                if n
+                for value, n, has in zip(codebook.values, counts[first], categories.has[first], strict=True)
+                if has
             ),
             most=8,
         )

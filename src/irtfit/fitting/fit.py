@@ -15,9 +15,11 @@ from irtfit.engine.estimate import Estimate
 from irtfit.engine.search import Convergence
 from irtfit.errors import InputError, counted, listing, warn
 from irtfit.files import PathLike
+from irtfit.fitting.anchors import anchored, reading_options
 from irtfit.fitting.calibration import calibrate
 from irtfit.fitting.defaults import default_model
 from irtfit.fitting.health import diagnose
+from irtfit.fitting.item_table import context_columns
 from irtfit.fitting.model import Model
 from irtfit.fitting.uncertainty import StandardErrors, standard_errors
 from irtfit.models.rotation import loadings_of
@@ -92,22 +94,23 @@ class Fit(Displayed):
 
     @cached_property
     def items(self) -> pd.DataFrame:
-        """A row an item: its parameters, their standard errors, its family and its status."""
-        errors, table = self.standard_errors(), self.model.items
+        """A row an item: its parameters, their errors, its family and status, and what else scoring needs."""
+        errors, table = self.standard_errors(), self.model.estimates
         found = self.model.by_name(errors.parameters)
         for name, column in self.model.by_name(errors.difficulties).items():
             if "intercept" in name:
                 found[name.replace("intercept", "difficulty")] = column
         estimates = table.drop(columns="family")
         columns = {f"se_{name}": found.get(name, np.nan) for name in estimates.columns}
-        return estimates.assign(**columns, family=table["family"], status=self.statuses)
+        context = context_columns(self.model.calibration)
+        return estimates.assign(**columns, family=table["family"], status=self.statuses, **context)
 
     @property
     def loadings(self) -> pd.DataFrame:
         """Standardised loadings, in the same basis as the slopes and the scores."""
         parameters = self.model.calibration.parameters
         loadings = self.model.for_all_items(loadings_of(parameters.slopes, parameters.covariance))
-        return pd.DataFrame(loadings, self.model.items.index, self.factor_names)
+        return pd.DataFrame(loadings, self.model.calibration.codebook.index, self.factor_names)
 
     def scores(self, data: Any = None, method: str = "eap") -> pd.DataFrame:
         """A row a person: `theta`, `se` and `n_responses`, by `eap`, `map`, `wle` or `ml`."""
@@ -153,9 +156,8 @@ class Fit(Displayed):
             blocks.append(
                 "Priors: " + "; ".join(f"{name} ~ {prior}" for name, prior in self.priors.items()) + "."
             )
-        shown = self.items.drop(columns=[] if len(self.spec.family_names) > 1 else "family").dropna(
-            axis=1, how="all"
-        )
+        shown = self.items.loc[:, :"status"].dropna(axis=1, how="all")
+        shown = shown.drop(columns=[] if len(self.spec.family_names) > 1 else "family")
         if "guessing" not in self.model.calibration.parameters.layout.kinds:
             shown = shown.drop(columns="guessing")
         if shown.shape[1] > 12:  # Too wide to read; the intercepts' twins stay in `items`.
@@ -163,6 +165,10 @@ class Fit(Displayed):
                 columns=shown.filter(regex="difficulty" if self.model.n_factors > 1 else "intercept").columns
             )
         note = f"Standard errors: {self.standard_errors().method}."
+        if "intercept" not in self.items:
+            labels = self.model.calibration.codebook.labels
+            steps = (f"_{number} to {label}" for number, label in enumerate(labels[1:], 1))
+            note += f" The steps lead up from the category below: {listing(steps, 31)}."
         blocks.append(table_of(shown, "Items", note=note, most_rows=most_rows))
         return [*blocks, *self._trait_blocks(most_rows)]
 
@@ -180,21 +186,43 @@ class Fit(Displayed):
         return list(blocks)
 
 
-def fit(data: Any, model: SpecLike | None = None, *, jobs: int = -1) -> Fit:
+def fit(data: Any, model: SpecLike | None = None, *, anchors: Any = None, jobs: int = -1) -> Fit:
     """Fit a model by marginal maximum likelihood.
 
     Args:
         data: `Responses`, a path, a table, or an array with NaN for no response.
         model: A name such as `"2pl"` or `"2f-grm+prior"`, a `Spec`, or the path of a TOML `Spec`.
             By default `2pl`, or `grm` for ratings, with `+prior` under 100 responses to a typical item.
+        anchors: A fit, a saved fit, a `Model` or a table of items. The items that it shares with the
+            data keep all its parameters and its coding, which puts the new fit on its scale.
         jobs: The number of threads, or -1 for all cores. The result does not depend on it.
     """
     spec = None if model is None else as_spec(model)  # A mistyped name is refused before a long read.
     with using(jobs):
+        warnings: list[str] = []
+        if anchors is not None:
+            old = as_model(anchors)
+            data = data if isinstance(data, Responses) else Responses(data, **reading_options(old))
+            data, spec, warnings = anchored(data, spec, old)
         responses = as_responses(data)
         result = fit_quietly(responses, spec or as_spec(default_model(responses.matrix)), jobs)
+    result.warnings.extend(warnings)
     warn(result.warnings)
     return result
+
+
+def as_model(source: Any) -> Model:
+    """From a `Model`, a `Fit`, the path of a saved fit, or a table of items or its path."""
+    from irtfit.fitting.storage import is_saved_fit, load
+
+    source = load(source) if is_saved_fit(source) else source
+    return (
+        source.model
+        if isinstance(source, Fit)
+        else source
+        if isinstance(source, Model)
+        else Model.from_items(source)
+    )
 
 
 def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:

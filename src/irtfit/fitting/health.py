@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from irtfit.arrays import Flags
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine.estimate import Estimate
 from irtfit.engine.search import GRID_TOLERANCE
 from irtfit.errors import counted, listing
 from irtfit.fitting.calibration import Calibration
+from irtfit.fitting.extreme_anchors import extreme_side
 from irtfit.models.unknowns import STEEP_SLOPE, slope_bound
 
 OK = "ok"
@@ -34,6 +36,12 @@ def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], lis
             f"{counted(len(left_out), 'item')} could not be fitted, having one kind of response or "
             f"none: {listing(names[item] for item in left_out)}. The rest were fitted."
         )
+    if constant := having("constant"):
+        warnings.append(
+            f"{counted(len(constant), 'item')} had one kind of response, so the priors set most of their "
+            f"parameters: {listing(names[item] for item in constant)}."
+        )
+    warnings += _about_points(calibration) + _about_anchors(calibration, result)
     if steep := having("slope at bound", "steep"):
         warnings.append(_about_steep(steep, calibration, result.search.sample.matrix))
     if negative := having("negative"):
@@ -71,14 +79,63 @@ def _conditions(calibration: Calibration, result: Estimate) -> dict[str, list[in
         among_fitted["fixed"] = ~estimated.any(axis=1)
 
     fitted = np.flatnonzero(calibration.is_fitted)
-    conditions = {status: fitted[items].tolist() for status, items in among_fitted.items() if items.any()}
-    for item in np.flatnonzero(~calibration.is_fitted).tolist():
+    conditions: dict[str, list[int]] = {}
+    labels, is_alike = calibration.codebook.labels, np.count_nonzero(calibration.counts, axis=1) < 2
+    is_alike[fitted] &= estimated.any(axis=1)
+    for item in np.flatnonzero(is_alike).tolist():
         counts = calibration.counts[item]
-        why = (
-            f"constant at {calibration.codebook.labels[counts.argmax()]}" if counts.any() else "no responses"
-        )
-        conditions.setdefault(f"not fitted: {why}", []).append(item)
+        why = f"constant at {labels[counts.argmax()]}" if counts.any() else "no responses"
+        status = f"{why}, held by the priors" if calibration.is_fitted[item] else f"not fitted: {why}"
+        conditions.setdefault(status, []).append(item)
+    conditions |= {status: fitted[items].tolist() for status, items in among_fitted.items() if items.any()}
+    unused = _unused_levels(calibration) & ~is_alike[:, None]
+    for item in np.flatnonzero(unused.any(axis=1)).tolist():
+        empty = listing((labels[level] for level in np.flatnonzero(unused[item])), 31)
+        conditions.setdefault(f"unused category {empty}", []).append(item)
     return conditions
+
+
+def _unused_levels(calibration: Calibration) -> Flags:
+    """The levels that an item lacks. In a test scored from 0, an item need not go as high as the others."""
+    has = calibration.has_category
+    if calibration.codebook.values[0] != 0:
+        return ~has
+    is_past_the_last = has[:, ::-1].cumsum(axis=1)[:, ::-1] == 0
+    return ~has & ~(is_past_the_last & (has.mean(axis=0) <= 0.5))
+
+
+def _about_points(calibration: Calibration) -> list[str]:
+    """Users of Rasch models expect the official total to decide the score."""
+    layout = calibration.parameters.layout
+    if layout.levels.has.shape[1] == 2 or not {"rasch", "pcm"} >= set(layout.families):
+        return []
+    steps, names = layout.levels.step_points(), calibration.codebook.index[calibration.is_fitted]
+    least = min(map(min, steps))
+    if not (uneven := [name for name, own in zip(names, steps, strict=True) if max(own) > least]):
+        return []
+    return [
+        f"The points of {listing(uneven)} were closed up, so that every step counts as one and equal totals "
+        "can get different scores. The model pcm-points keeps the points as the steps' weights."
+    ]
+
+
+def _about_anchors(calibration: Calibration, result: Estimate) -> list[str]:
+    unknowns, warnings = result.search.unknowns, []
+    layout, free = unknowns.layout, unknowns.free[: unknowns.mean_row]
+    if side := extreme_side(unknowns, result.search.sample.cell_counts):
+        warnings.append(
+            f"Every response to the fixed items is at the {'top' if side > 0 else 'bottom'}, so they only "
+            "bound the trait's mean. It is put where half a response would have been otherwise. Use anchors "
+            "that suit this group."
+        )
+    if unknowns.has_more_rows and "guessing" in layout.kinds:
+        is_anchor = ~(free & (layout.is_intercept | layout.kinds["slope"])).any(axis=1)
+        if (loose := is_anchor & (free & layout.kinds["guessing"]).any(axis=1)).any():
+            warnings.append(
+                f"The guessing of {listing(calibration.codebook.index[calibration.is_fitted][loose])} was "
+                "estimated, though their other parameters are fixed. Fix it too, as `anchors` does."
+            )
+    return warnings
 
 
 def _about_search(result: Estimate) -> list[str]:

@@ -1,6 +1,7 @@
 """`Model`: item parameters and a trait distribution, which score and predict."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +13,12 @@ from irtfit.data.conform import conform
 from irtfit.data.responses import Responses
 from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import counted, listing, warn
-from irtfit.fitting.bank import bank_columns, from_bank, ogive_parameters
+from irtfit.fitting.bank import Bank, ogive_parameters
 from irtfit.fitting.calibration import Calibration, require_scoring_method
+from irtfit.fitting.direction import require_same_direction
+from irtfit.fitting.item_table import context_columns, read_item_table
 from irtfit.fitting.simulation import Simulation, factor_columns, simulate
+from irtfit.models.families import UNIT_SLOPE
 from irtfit.parallel import using
 
 
@@ -23,13 +27,14 @@ class Model(Displayed):
 
     Args:
         slopes: One number, one for each item, or items x factors.
-        intercepts: One for each item, or items x steps, with NaN after an item's last step.
+        intercepts: One for each item, or items x steps, with NaN for a step that an item lacks.
         guessing: One number, or one for each item.
         mean: The trait's mean, or one for each factor.
         covariance: The trait's variance, or a factors x factors matrix.
         family: One name, or one for each item. Binary items need none.
         items: The items' names. By default, the labels of pandas arguments, or `Item_1` on.
-        categories: The responses from low to high. By default 0, 1, 2 and so on.
+        categories: The responses from low to high. By default binary items are coded 0 and 1, and
+            others from 0 or from 1, which the data to be scored must show.
     """
 
     calibration: Calibration
@@ -46,14 +51,19 @@ class Model(Displayed):
         items: Sequence[Any] | None = None,
         categories: Sequence[Any] | None = None,
     ) -> None:
-        self.calibration = from_bank(
-            slopes, intercepts, guessing, mean, covariance, family, items, categories
-        )
+        bank = Bank(slopes, intercepts, guessing, mean, covariance, family)
+        self.calibration = bank.calibration(*bank.coding(items, categories))
 
     @classmethod
-    def from_items(cls, items: Any, mean: Any = 0, covariance: Any = 1) -> "Model":
-        """From a table or a file with the columns of `Fit.items`: slopes, and intercepts or difficulties."""
-        return cls(mean=mean, covariance=covariance, **bank_columns(items))
+    def from_items(
+        cls, items: Any, mean: Any = None, covariance: Any = None, *, categories: Sequence[Any] | None = None
+    ) -> "Model":
+        """From a table or a file with the columns of `Fit.items`: slopes, and intercepts or difficulties.
+
+        `Model.from_items(fit.items)` scores as the fit does. The other arguments replace what the table
+        says; where it says nothing, the trait is standard normal.
+        """
+        return cls.of(read_item_table(items, mean, covariance, categories))
 
     @classmethod
     def from_loadings(cls, loadings: Any, proportions: Any) -> "Model":
@@ -96,12 +106,16 @@ class Model(Displayed):
         return self._columns("guessing")
 
     def _columns(self, kind: str) -> Floats:
-        table = self.items.filter(regex=f"^{kind}").to_numpy(dtype=float, copy=True)
+        table = self.estimates.filter(regex=f"^{kind}").to_numpy(dtype=float, copy=True)
         return table[:, 0] if table.shape[1] == 1 else table
 
     @cached_property
     def items(self) -> pd.DataFrame:
-        """A row an item: its family, its parameters and its difficulty."""
+        """A row an item: its parameters, its difficulty, its family, and what else scoring needs."""
+        return self.estimates.assign(**context_columns(self.calibration))
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
         parameters = self.calibration.parameters
         columns: dict[str, Any] = self.by_name(parameters.table)
         columns.setdefault("guessing", self.for_all_items(np.zeros(parameters.layout.n_items)))
@@ -129,16 +143,54 @@ class Model(Displayed):
         return column
 
     def read(self, data: Any, **options: Any) -> Responses:
-        """New data on this model's items and codes. The options are `irtfit.read`'s."""
-        responses = conform(data, self.calibration.codebook, **options)
-        unseen = self.calibration.count_unseen(responses.matrix) * self.calibration.is_fitted
-        if unseen.any():
-            items = listing(self.calibration.codebook.index[unseen > 0])
+        """New data on this model's items and codes. The options are `irtfit.read`'s.
+
+        Here `categories` gives the data's own codes for the model's scale, and `reverse` replaces the
+        model's own list of reversed items.
+        """
+        calibration = self.calibration
+        if isinstance(data, Responses) and data.checked_for is calibration and not options:
+            return data
+        responses = conform(data, calibration.codebook, **options)
+        if np.array_equal(responses.matrix.counts, calibration.counts):
+            return responses  # They are the fitted data.
+        if options.get("reverse") is None:
+            self.require_same_direction(responses)
+        responses = copy(responses)
+        responses.checked_for = calibration
+        unseen, names = calibration.count_unseen(responses.matrix), calibration.codebook.index
+        if (lacking := unseen * calibration.is_fitted).any():
             warn([
-                f"The model has no category for {counted(int(unseen.sum()), 'response')} to {items}, "
-                "of a kind that the fitted data lacked. They are left out of the scores."
+                f"The model has no category for {counted(int(lacking.sum()), 'response')} to "
+                f"{listing(names[lacking > 0])}. Each counts as the nearest category."
+            ])  # fmt: skip
+        if (left_out := unseen * ~calibration.is_fitted).any():
+            warn([
+                f"The scores leave out {counted(int(left_out.sum()), 'response')} to "
+                f"{counted(int((left_out > 0).sum()), 'item')} without parameters: "
+                f"{listing(names[left_out > 0])}. A +prior model also fits items that all answered alike."
             ])  # fmt: skip
         return responses
+
+    def require_same_direction(
+        self,
+        data: Responses,
+    ) -> None:
+        """Stop where the items that the data share with the model clearly run against it."""
+        parameters, slopes = self.calibration.parameters, np.zeros((len(data.items), self.n_factors))
+        rows = np.flatnonzero(self.calibration.is_fitted)
+        is_own = (
+            data.codebook.items == self.calibration.codebook.items
+            and data.matrix.counts.shape == self.calibration.counts.shape
+        )
+        if not is_own:
+            position = {str(name): at for at, name in enumerate(data.items)}
+            rows = np.array([position.get(str(name), -1) for name in self.calibration.codebook.index[rows]])
+        is_held = np.zeros(len(slopes), dtype=bool)
+        slopes[rows[rows >= 0]] = (parameters.slopes @ parameters.root)[rows >= 0]
+        is_held[rows[rows >= 0]] = np.isin(parameters.layout.families, list(UNIT_SLOPE))[rows >= 0]
+        logliks = self.calibration.person_logliks if is_own else None
+        require_same_direction(data.matrix, data.codebook, slopes, is_held, logliks)
 
     def scores(self, data: Any, method: str = "eap", *, jobs: int = -1) -> pd.DataFrame:
         """A row a person: `theta`, `se` and `n_responses`, by `eap`, `map`, `wle` or `ml`."""
@@ -153,24 +205,27 @@ class Model(Displayed):
 
     def predict(self, data: Any, *, jobs: int = -1) -> pd.DataFrame:
         """Persons x items: P(correct), or the expected score, over each person's posterior."""
-        responses, points = self.read(data), self.calibration.codebook.points
+        responses, calibration = self.read(data), self.calibration
+        responses.require_dense_enough()
 
         def expected(_: Floats, probabilities: Floats) -> Floats:
-            return points @ self.calibration.level_chances(probabilities)
+            return responses.codebook.points @ calibration.level_chances(probabilities)
 
         with using(jobs):
-            return responses.frame_of(self.calibration.posterior(responses.matrix).means(expected).common)
+            posterior = calibration.posterior(calibration.informative(responses.matrix))
+            return responses.frame_of(posterior.means(expected).common)
 
     def predict_categories(self, data: Any, *, jobs: int = -1) -> pd.DataFrame:
         """Persons x (item, category): each category's probability, over each person's posterior."""
         responses, calibration = self.read(data), self.calibration
+        responses.require_dense_enough()
 
         def chances(_: Floats, probabilities: Floats) -> Floats:
             return calibration.level_chances(probabilities)[calibration.is_possible]
 
         with using(jobs):
-            table = calibration.posterior(responses.matrix).means(chances).common
-        return pd.DataFrame(table, responses.persons, calibration.category_index)
+            table = calibration.posterior(calibration.informative(responses.matrix)).means(chances).common
+        return pd.DataFrame(table, responses.persons, calibration.category_index(responses.codebook.labels))
 
     def simulate(self, persons: int, seed: int = 0, missing: float = 0.0, *, jobs: int = -1) -> Simulation:
         """Draw persons and their responses, leaving out a share `missing` of them at random."""
@@ -188,4 +243,4 @@ class Model(Displayed):
     def blocks(self) -> list[Block]:
         size = f"{counted(len(self.items), 'item')} and {counted(self.n_factors, 'factor')}"
         trait = f"Trait mean {self.mean.round(3).tolist()}, covariance {self.covariance.round(3).tolist()}."
-        return [table_of(self.items, f"A model with {size}", note=trait, most_rows=60)]
+        return [table_of(self.estimates, f"A model with {size}", note=trait, most_rows=60)]

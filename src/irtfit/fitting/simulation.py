@@ -44,7 +44,8 @@ class Simulation(Displayed):
         chances = self.truth.level_chances(self.truth.parameters.probabilities(self.theta))
         if chances.shape[1] == 2:
             return self.data.frame_of(chances[:, 1].T)
-        return pd.DataFrame(chances[self.truth.is_possible].T, self.data.persons, self.truth.category_index)
+        columns = self.truth.category_index(self.truth.codebook.labels)
+        return pd.DataFrame(chances[self.truth.is_possible].T, self.data.persons, columns)
 
     def blocks(self) -> list[Block]:
         return [f"Simulated from a model with {counted(self.theta.shape[1], 'factor')}.", *self.data.blocks()]

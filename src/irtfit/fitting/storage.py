@@ -4,28 +4,32 @@ Every later release must open these files whole. To change a record, raise `FORM
 migration here, and keep a file of the old version among the tests.
 """
 
+import os
+import re
+from collections import Counter
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from irtfit import __version__
 from irtfit.arrays import Floats
-from irtfit.data.codebook import Codebook
-from irtfit.data.tokens import Value
+from irtfit.data.codebook import Codebook, Value
 from irtfit.engine.search import Convergence
-from irtfit.errors import InputError
-from irtfit.files import PathLike, reading, require_writable, writing
+from irtfit.errors import InputError, listing
+from irtfit.files import PathLike, reading, require_fit_name, require_writable, writing
 from irtfit.fitting.calibration import Calibration
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
 from irtfit.fitting.uncertainty import StandardErrors
+from irtfit.models.categories import Categories
 from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
 from irtfit.models.spec import Spec, family_name
 
-FORMAT, FORMAT_VERSION = "irtfit-fit", 1
+FORMAT, FORMAT_VERSION = "irtfit-fit", 2
 
 
 class _Header(msgspec.Struct):
@@ -40,6 +44,8 @@ class _Item(msgspec.Struct):
     family: str | None
     parameters: dict[str, float]
     standard_errors: dict[str, float]
+    levels: list[int] | None = None
+    """The item's categories, as positions in the coding's values. Version 1 lacks them."""
 
 
 class _Coding(msgspec.Struct):
@@ -48,7 +54,7 @@ class _Coding(msgspec.Struct):
     reverse: tuple[str, ...]
     key: dict[str, tuple[Value, ...]]
     options: tuple[Value, ...]
-    omitted: str
+    omitted: Literal["missing", "wrong"]
 
 
 class _SavedFit(_Header):
@@ -84,6 +90,7 @@ def as_json(fit: Fit) -> bytes:
             family or None,
             present(estimates, item),
             present(spreads, item),
+            np.flatnonzero(calibration.has_category[item]).tolist(),
         )
         for item, (name, family) in enumerate(
             zip(calibration.codebook.items, fit.items["family"], strict=True)
@@ -100,9 +107,18 @@ def as_json(fit: Fit) -> bytes:
 
 def save(fit: Fit, path: PathLike) -> None:
     require_writable(path, None if fit.data is None else fit.data.path)
+    require_fit_name(path)
     content = as_json(fit)
     with writing(path) as partial:
         partial.write_bytes(content)
+
+
+def is_saved_fit(source: object) -> bool:
+    """Whether this names a file that starts as a saved fit does, or that ends in .json."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    with reading(Path(source)), Path(source).open("rb") as stream:
+        return b'"format"' in stream.read(100) or Path(source).suffix.lower() == ".json"
 
 
 def load(path: PathLike) -> Fit:
@@ -115,8 +131,17 @@ def load(path: PathLike) -> Fit:
         if header.format != FORMAT:
             raise ValueError(f"its format is '{header.format}'")
         if header.format_version <= FORMAT_VERSION:
-            return _restore(msgspec.json.decode(text, type=_SavedFit))
-    except (msgspec.DecodeError, ValueError, TypeError, KeyError, IndexError) as error:
+            saved = msgspec.json.decode(text, type=_SavedFit)
+            return _restore(_from_version_1(saved) if header.format_version == 1 else saved)
+    except (
+        msgspec.DecodeError,
+        ValueError,
+        TypeError,
+        KeyError,
+        IndexError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is not a saved fit, or is damaged: {error}. Save the fit again.") from None
     raise InputError(
         f"{path} has format version {header.format_version}, and this irtfit reads up to "
@@ -124,13 +149,64 @@ def load(path: PathLike) -> Fit:
     )
 
 
+def _from_version_1(saved: _SavedFit) -> _SavedFit:
+    """An item's categories were those seen, and its steps were numbered from 1 without gaps."""
+    is_binary = all(np.count_nonzero(item.counts) <= 2 for item in saved.items)
+    fixed = saved.spec.get("fixed", {})
+
+    def renumbered(values: dict[str, float], levels: list[int]) -> dict[str, float]:
+        return {
+            re.sub(
+                r"(?<=intercept_)\d+|(?<=difficulty_)\d+", lambda step: str(levels[int(step[0])]), name
+            ): value
+            for name, value in values.items()
+        }
+
+    for item in saved.items:
+        item.levels = np.flatnonzero(item.counts).tolist()
+        if len(item.levels) > 1 and str(item.name) in fixed:
+            fixed[str(item.name)] = renumbered(fixed[str(item.name)], item.levels)
+        if not is_binary:
+            item.parameters = renumbered(item.parameters, item.levels)
+            item.standard_errors = renumbered(item.standard_errors, item.levels)
+    return saved
+
+
+def _require_sound(saved: _SavedFit, factors: int) -> None:
+    """What the types cannot say, and what scoring would otherwise get wrong in silence."""
+    names, coding = Counter(str(item.name) for item in saved.items), saved.coding
+    root, size = np.reshape(saved.trait_root, (factors, factors)), len(coding.values)
+    repeated = [name for name, number in names.items() if number > 1]
+    numbers = [*saved.trait_mean, *root.flat, *(n for item in saved.items for n in item.parameters.values())]
+    faults = {
+        "no item has parameters": all(len(item.levels or ()) < 2 for item in saved.items),
+        f"it repeats the items {listing(repeated)}": repeated,
+        "its trait has no variance": not (np.linalg.eigvalsh(root @ root.T) > 0).all(),
+        "it has numbers beyond any scale": np.abs(numbers).max() > 1e12,
+        "its coding needs two or more different values": size < 2 or len(set(coding.values)) < size,
+        "its coding names items that it lacks": {*coding.reverse, *coding.key} - names.keys(),
+        "an item's levels are not on its scale": any(
+            item.levels is None or not set(item.levels) <= set(range(size)) for item in saved.items
+        ),
+    }
+    for fault in filter(faults.get, faults):
+        raise ValueError(fault)
+
+
 def _restore(saved: _SavedFit) -> Fit:
     spec = Spec(**saved.spec)
+    _require_sound(saved, spec.n_factors)
     codebook = Codebook(tuple(item.name for item in saved.items), **msgspec.structs.asdict(saved.coding))
     counts = np.array([item.counts for item in saved.items]).reshape(len(saved.items), len(codebook.values))
-    sizes = np.count_nonzero(counts, axis=1)
-    fitted = [item for item, size in zip(saved.items, sizes, strict=True) if size > 1]
-    layout = Layout([family_name(item.family) for item in fitted], sizes[sizes > 1], spec.n_factors)
+    has_category = np.zeros(counts.shape, dtype=bool)
+    for row, item in zip(has_category, saved.items, strict=True):
+        row[item.levels] = True
+    is_fitted = has_category.sum(axis=1) > 1
+    fitted = list(compress(saved.items, is_fitted))
+    families = [family_name(item.family) for item in fitted]
+    layout = Layout(families, Categories(has_category[is_fitted], codebook.points), spec.n_factors)
+    if any(group.categories > 2 and not group.family.polytomous for group in layout.groups):
+        raise ValueError("a binary item has more than two levels")
 
     table = np.zeros((layout.n_items, layout.width))
     errors, difficulty_errors = np.full((2, *table.shape), np.nan)
@@ -146,7 +222,7 @@ def _restore(saved: _SavedFit) -> Fit:
     mean = np.reshape(saved.trait_mean, spec.n_factors)
     parameters = Parameters(layout, table, mean, np.reshape(saved.trait_root, (spec.n_factors,) * 2))
     return Fit(
-        spec, Model.of(Calibration(codebook, counts, parameters)), saved.loglik, saved.n_params,
+        spec, Model.of(Calibration(codebook, counts, has_category, parameters)), saved.loglik, saved.n_params,
         saved.n_persons, saved.weighted, saved.priors, saved.convergence,
         [item.status for item in saved.items], saved.warnings,
         _errors=[StandardErrors(errors, difficulty_errors, saved.standard_error_method)],

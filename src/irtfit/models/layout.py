@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
+from irtfit.models.categories import Categories
 from irtfit.models.families import Family, family_for
 
 
@@ -45,11 +46,12 @@ class Group:
 class Layout:
     """The form of a model: each item's family and categories, and the number of factors."""
 
-    def __init__(self, families: Sequence[str], categories: Ints, factors: int) -> None:
+    def __init__(self, families: Sequence[str], levels: Categories, factors: int) -> None:
         self.families = tuple(families)
-        self.categories = categories
+        self.levels = levels
+        self.categories = levels.sizes
         self.factors = factors
-        self.n_items = len(categories)
+        self.n_items = len(self.categories)
         self.n_cells = 0
         self.first_cell = np.empty(self.n_items, dtype=np.int64)
         self.groups: list[Group] = []
@@ -65,13 +67,15 @@ class Layout:
     def _members(self) -> dict[tuple[Family, int], list[int]]:
         kinds = list(zip(self.families, self.categories.tolist(), strict=True))
         keys = {kind: (family_for(*kind), kind[1]) for kind in dict.fromkeys(kinds)}
-        members: dict[tuple[Family, int], list[int]] = {key: [] for key in keys.values()}
+        members: dict[tuple[Family, int], list[int]] = {}
+        steps = self.levels.step_points() if any(family.keeps_points for family, _ in keys.values()) else None
         for item, kind in enumerate(kinds):
-            members[keys[kind]].append(item)
+            key = keys[kind] if steps is None else (keys[kind][0].for_steps(steps[item]), kind[1])
+            members.setdefault(key, []).append(item)
         return members
 
     def with_factors(self, factors: int) -> "Layout":
-        return self if factors == self.factors else Layout(self.families, self.categories, factors)
+        return self if factors == self.factors else Layout(self.families, self.levels, factors)
 
     @cached_property
     def is_intercept(self) -> Flags:
@@ -99,14 +103,23 @@ class Layout:
         """False for the padding of the parameter table."""
         return np.asarray(np.any(list(self.kinds.values()), axis=0))
 
+    @cached_property
+    def step_numbers(self) -> Ints:
+        """Like the parameter table: the level into which each intercept leads, and 0 elsewhere."""
+        has, numbers = self.levels.has, np.zeros(self.is_intercept.shape, dtype=np.int64)
+        numbers[self.is_intercept] = np.nonzero(has & (has.cumsum(axis=1) > 1))[1]
+        return numbers
+
     def named_entries(self) -> dict[str, Flags]:
         """The entries of the parameter table behind each column that users see, as `slope_2`."""
         named = {}
         for kind, entries in self.kinds.items():
-            position = np.cumsum(entries, axis=1)
-            most = int(position.max())
-            for number in range(1, most + 1):
-                named[kind if most == 1 else f"{kind}_{number}"] = entries & (position == number)
+            if entries.sum(axis=1).max() == 1:
+                named[kind] = entries
+            else:
+                numbers = self.step_numbers if kind == "intercept" else entries * entries.cumsum(axis=1)
+                most = self.levels.has.shape[1] - 1 if kind == "intercept" else numbers.max()
+                named |= {f"{kind}_{number}": numbers == number for number in range(1, most + 1)}
         return named
 
     @cached_property

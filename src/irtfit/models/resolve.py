@@ -7,11 +7,15 @@ import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.errors import InputError, counted, did_you_mean, listing
-from irtfit.models.families import UNIT_SLOPE
+from irtfit.models.categories import Categories, with_fixed_steps, with_neighbours
+from irtfit.models.families import UNIT_SLOPE, family_for
 from irtfit.models.layout import Layout
 from irtfit.models.spec import Spec
 from irtfit.models.unknowns import Unknowns
 from irtfit.names import matching
+
+MOST_CATEGORIES_FOR_FACTORS = 12
+"""A pass costs their cube at each of up to 120,000 nodes."""
 
 
 class UnidentifiedError(InputError):
@@ -34,13 +38,43 @@ def families_of(spec: Spec, items: Sequence[object]) -> list[str]:
     return families
 
 
-def resolve(spec: Spec, items: Sequence[object], categories: Ints) -> Unknowns:
-    """The unknowns of `spec` for those of the items that have two categories or more."""
-    fitted = np.flatnonzero(categories >= 2)
-    _require_items(spec, len(fitted), len(items))
+def fixed_by_item(spec: Spec, items: Sequence[object]) -> dict[int, dict[str, float]]:
+    fixed: dict[int, dict[str, float]] = {}
+    position = {str(name): at for at, name in enumerate(items)} if spec.fixed else {}
+    for pattern, values in spec.fixed.items():
+        for item in [position[pattern]] if pattern in position else matching([pattern], items, "fixed"):
+            fixed.setdefault(item, {}).update(values)
+    return fixed
+
+
+def categories_of(
+    spec: Spec, items: Sequence[object], labels: Sequence[object], seen: Flags, constant_items: bool
+) -> Flags:
+    """Items x levels. With `constant_items`, those whose parameters the priors keep finite are fitted."""
+    has = with_fixed_steps(seen, fixed_by_item(spec, items), items, labels) if spec.fixed else seen
+    if not (spec.priors and constant_items):
+        return has
+
+    def is_held_by_priors(family: str) -> bool:
+        kinds = {"intercept", *["slope"] * (family not in UNIT_SLOPE), *family_for(family, 2).extras}
+        return spec.priors == "learned" or kinds <= set(spec.priors or ())
+
     families = families_of(spec, items)
-    layout = Layout([families[item] for item in fitted.tolist()], categories[fitted], spec.n_factors)
+    return with_neighbours(has, np.isin(families, list(filter(is_held_by_priors, spec.family_names))))
+
+
+def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying: int) -> Unknowns:
+    """The unknowns of `spec` for the items with two categories or more, of which `varying` show them."""
+    _require_items(spec, varying, len(items))
+    families, fitted = families_of(spec, items), np.flatnonzero(categories.sizes > 1)
+    layout = Layout([families[item] for item in fitted.tolist()], categories.of(fitted), spec.n_factors)
     factors = layout.factors
+    if factors > 1 and layout.categories.max() > MOST_CATEGORIES_FOR_FACTORS:
+        raise InputError(
+            f"With several factors, irtfit's limit is {MOST_CATEGORIES_FOR_FACTORS} categories an item, and "
+            f"{items[fitted[layout.categories.argmax()]]} has {layout.categories.max()}. Merge neighbouring "
+            "categories, or fit one factor."
+        )
 
     free = np.logical_or.reduce(list(layout.kinds.values()))
     held = np.zeros(free.shape)
@@ -54,7 +88,7 @@ def resolve(spec: Spec, items: Sequence[object], categories: Ints) -> Unknowns:
     if guessing is not None and not isinstance(spec.guessing, str):
         free[guessing], held[guessing] = False, spec.guessing
     if spec.fixed:
-        _hold_fixed(spec.fixed, items, fitted, layout, free, held)
+        _hold_fixed(fixed_by_item(spec, items), items, fitted, layout, free, held)
     shared = None
     if guessing is not None and (guessing & free).any():
         shared = guessing & free
@@ -109,43 +143,41 @@ def _require_distinct_factors(names: list[str], free: Flags, held: Floats) -> No
 
 
 def _hold_fixed(
-    fixed: Mapping[str, Mapping[str, float]],
+    fixed: Mapping[int, Mapping[str, float]],
     items: Sequence[object],
     fitted: Ints,
     layout: Layout,
     free: Flags,
     held: Floats,
 ) -> None:
-    row_of = {item: row for row, item in enumerate(fitted.tolist())}
-    for pattern, values in fixed.items():
-        for item in row_of.keys() & matching([pattern], items, "fixed"):
-            row = row_of[item]
-            # A difficulty becomes an intercept through the slope, so it comes last.
-            for name, value in sorted(values.items(), key=lambda entry: "difficulty" in entry[0]):
-                place = f"fixed: {name} of {items[item]}"
-                column = _column_of(name.replace("difficulty", "intercept"), layout, row, place)
-                if not np.isfinite(value) or (name == "guessing" and not 0 <= value < 1):
-                    raise InputError(f"{place} cannot be {value}.")
-                if "difficulty" in name and (layout.factors > 1 or free[row, 0]):
-                    raise InputError(
-                        f"{place} needs one factor and a fixed slope. Fix the intercept instead."
-                    )
-                held[row, column] = -held[row, 0] * value if "difficulty" in name else value
-                free[row, column] = False
-            pinned = ~free[row, layout.is_intercept[row]]
-            if pinned.any() and not pinned.all():
-                raise InputError(
-                    f"fixed: {items[item]} has {len(pinned) + 1} categories in these data, so fix "
-                    f"all {len(pinned)} of its intercepts or none."
-                )
+    for row, item in enumerate(fitted.tolist()):
+        # A difficulty becomes an intercept through the slope, so it comes last.
+        for name, value in sorted(fixed.get(item, {}).items(), key=lambda entry: "difficulty" in entry[0]):
+            place = f"fixed: {name} of {items[item]}"
+            if name == "guessing" and value == 0 and name not in family_for(layout.families[row], 2).extras:
+                continue  # A table of items says this of every family without guessing.
+            column = _column_of(name.replace("difficulty", "intercept"), layout, row, place)
+            if not np.isfinite(value) or (name == "guessing" and not 0 <= value < 1):
+                raise InputError(f"{place} cannot be {value}.")
+            if "difficulty" in name and (layout.factors > 1 or free[row, 0]):
+                raise InputError(f"{place} needs one factor and a fixed slope. Fix the intercept instead.")
+            held[row, column] = -held[row, 0] * value if "difficulty" in name else value
+            free[row, column] = False
+        if item in fixed and not free[row, layout.is_intercept[row]].any():
+            family = family_for(layout.families[row], layout.categories[row])
+            if not family.admits(held[row, layout.is_intercept[row]][None]):
+                raise InputError(f"fixed: {items[item]} is graded, so its intercepts must fall.")
 
 
 def _column_of(name: str, layout: Layout, row: int, place: str) -> int:
     match = re.fullmatch(r"([a-z]+)(?:_([1-9]\d*))?", name)
     if match and match[1] in layout.kinds:
         columns = np.flatnonzero(layout.kinds[match[1]][row])
-        if (match[2] is None and len(columns) == 1) or 0 < int(match[2] or 0) <= len(columns):
-            return int(columns[int(match[2] or 1) - 1])
+        if match[2] is not None:
+            numbers = layout.step_numbers[row, columns] if match[1] == "intercept" else columns + 1
+            columns = columns[numbers == int(match[2])]
+        if len(columns) == 1:
+            return int(columns[0])
     has = [column for column, entries in layout.named_entries().items() if entries[row].any()]
     raise InputError(f"{place}: there is no such parameter.{did_you_mean(name, has)} It has {listing(has)}.")
 

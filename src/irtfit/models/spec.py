@@ -14,7 +14,7 @@ from irtfit.models.families import FAMILIES, UNIT_SLOPE
 from irtfit.models.priors import parse_prior
 
 MAX_FACTORS = 3
-_MODEL_NAME = re.compile(r"(?:(\d+)f-)?([a-z0-9_]+)(\+prior)?")
+_MODEL_NAME = re.compile(r"(?:(\d+)f-)?([a-z0-9_-]+)(\+prior)?")
 
 
 @dataclass(frozen=True)
@@ -170,9 +170,10 @@ def _tidy_factors(factors: Any) -> int | dict[str, list[str]]:
 
 
 def _tidy_fixed(fixed: Any) -> dict[str, dict[str, float]]:
+    """NaN, which a table of items has where an item lacks a parameter, fixes nothing."""
     try:
         return {
-            str(item): {str(name): float(value) for name, value in dict(values).items()}
+            str(item): {str(name): float(value) for name, value in dict(values).items() if value == value}
             for item, values in fixed.items()
         }
     except (AttributeError, TypeError, ValueError):

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from irtfit.data.codebook import Codebook
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.errors import InputError, listing
 from irtfit.fitting.calibration import unknowns_for
 from irtfit.fitting.defaults import ENOUGH_FOR_SLOPES, outline
-from irtfit.models.resolve import UnidentifiedError
+from irtfit.models.resolve import MOST_CATEGORIES_FOR_FACTORS, UnidentifiedError
 from irtfit.models.spec import Spec, as_spec
 
 # Each candidate, and the responses that it needs for a typical item.
@@ -36,6 +38,8 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
             left_out[name] = (
                 f"with over {_MOST_ITEMS_FOR_FACTORS} items it is slow, so it runs only when named"
             )
+        elif spec.exploratory and np.count_nonzero(matrix.counts, axis=1).max() > MOST_CATEGORIES_FOR_FACTORS:
+            left_out[name] = f"it takes at most {MOST_CATEGORIES_FOR_FACTORS} categories an item"
         elif not _is_identified(matrix, codebook, spec):
             left_out[name] = f"{n_items} items are too few to identify it"
         else:

@@ -16,7 +16,7 @@ from irtfit.parallel import Progress, jobs_for_fits, map_tasks, using
 from irtfit.selection import criteria
 from irtfit.selection.candidates import default_candidates, named_candidates
 from irtfit.selection.comparison import POINTWISE, Comparison
-from irtfit.selection.cross_validation import FoldResult, Split, run_fold
+from irtfit.selection.cross_validation import TOTALS, FoldResult, Split, run_fold
 from irtfit.selection.folds import split_persons, split_responses
 
 _MOST_FOLDS = 10_000
@@ -110,14 +110,15 @@ def _sums_by_person(
     matrix: ResponseMatrix, splits: list[Split], by_fold: dict[str, list[FoldResult]]
 ) -> dict[str, Floats]:
     """Persons x models for each criterion, weighted. A failed fold makes its task's criteria NaN."""
-    of_task = {"persons": ["cvll_mp"], "responses": ["cvll_mr", "cvll_mr_integrated", "baseline", "hits"]}
-    sums = {name: np.zeros((matrix.n_persons, len(by_fold))) for names in of_task.values() for name in names}
+    of_task = {"persons": ["cvll_mp"], "responses": ["cvll_mr", "cvll_mr_integrated", *TOTALS]}
+    sums = {name: np.zeros((matrix.n_persons, len(by_fold))) for name in POINTWISE}
+    sums |= {name: np.zeros((1, len(by_fold))) for name in TOTALS}
     for column, results in enumerate(by_fold.values()):
         for split, result in zip(splits, results, strict=True):
             rows = split.assigned == split.fold if split.task == "persons" and result.scores else slice(None)
             for name in of_task[split.task]:
                 sums[name][rows, column] += result.scores.get(name, np.nan)
-    return sums if matrix.weights is None else {n: s * matrix.weights[:, None] for n, s in sums.items()}
+    return sums | {name: sums[name] * matrix.person_weights[:, None] for name in POINTWISE}
 
 
 def _table(

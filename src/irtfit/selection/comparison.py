@@ -107,6 +107,7 @@ class Comparison(Displayed):
     @property
     def response_folds(self) -> pd.DataFrame:
         """Persons x items: each response's fold, from 0, and NaN where there is no response."""
+        self.data.require_dense_enough()
         return self.data.frame_of(self._matrix.spread(self._assigned["responses"].astype(float), np.nan))
 
     def calibration(self, model: str) -> pd.DataFrame:

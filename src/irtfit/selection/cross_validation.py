@@ -16,6 +16,7 @@ from irtfit.models.spec import Spec
 
 LEAST_PROBABILITY = 1e-10
 """Predictions of single responses are clipped here, as Stenhaug & Domingue's are."""
+TOTALS = ("baseline", "hits")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Split:
 @dataclass(frozen=True)
 class FoldResult:
     scores: dict[str, Floats]
-    """Each criterion's sum for each person that the fold holds responses of, before weights."""
+    """Each criterion's sum for each person in the fold, before weights; for `TOTALS`, one weighted sum."""
     converged: bool
     unseen: int
     """Held-out responses of a kind that the training set lacked."""
@@ -47,7 +48,8 @@ class FoldResult:
 def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Split) -> FoldResult:
     training, held_out = split.sets(matrix)
     try:
-        calibration, result = calibrate(training, codebook, spec)
+        # So that every model meets an answer that its training set lacked with the same rule.
+        calibration, result = calibrate(training, codebook, spec, constant_items=False)
     except InputError as error:
         return FoldResult({}, False, 0, str(error))
     converged, unseen = result.convergence.converged, int(calibration.count_unseen(held_out).sum())
@@ -92,7 +94,8 @@ def _score_responses(
 
     chances = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}
     scores = {name: np.log(np.maximum(chance, LEAST_PROBABILITY)) for name, chance in chances.items()}
-    return {name: held_out.sum_by_person(values) for name, values in {**scores, "hits": is_hit}.items()}
+    sums = {name: held_out.sum_by_person(values) for name, values in {**scores, "hits": is_hit}.items()}
+    return sums | {name: (sums[name] * held_out.person_weights).sum(keepdims=True) for name in TOTALS}
 
 
 def _at_abilities(calibration: Calibration, matrix: ResponseMatrix, theta: Floats) -> tuple[Floats, Flags]:

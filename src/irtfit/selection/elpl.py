@@ -137,9 +137,12 @@ class _Predictor:
                 f"The fit's responses are {listing(own, 12)}, but the truth's are {listing(points, 12)}."
             )
         counts = np.zeros((len(book.items), len(points)), dtype=np.int64)
-        counts[:, [points.index(point) for point in own]] = fit.counts
-        self.fit = Calibration(replace(truth.codebook, items=book.items), counts, fit.parameters)
-        is_unseen = truth.is_possible & (counts[self._items] == 0) & ~self.fit.is_possible[self._items]
+        has_category, levels = counts > 0, [points.index(point) for point in own]
+        counts[:, levels], has_category[:, levels] = fit.counts, fit.has_category
+        self.fit = Calibration(
+            replace(truth.codebook, items=book.items), counts, has_category, fit.parameters
+        )
+        is_unseen = truth.is_possible & ~self.fit.is_possible[self._items]
         self._unseen = self.fit.fallback[self._items] * is_unseen if is_unseen.any() else None
 
     def matrix_of(self, simulation: Simulation) -> ResponseMatrix:

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from irtfit.data.limits import require_within
+from irtfit.data.limits import require_few_columns, require_within
 from irtfit.data.raw import Coded, RawTable, arrow_column
 from irtfit.data.readers.header import ROWS_TO_SNIFF, Header, find_header, is_blank
 from irtfit.errors import InputError
@@ -27,7 +27,7 @@ def read_delimited(content: bytes) -> RawTable:
         content = re.sub(rb"(?m)^ +| +(?= |\r|$)", b"", content)
         separator, width, rows = _sniff(content)
     header = find_header([row for _, row in rows], width)
-    require_within("items", len(header.names) - 100)
+    require_few_columns(header.names)
     skipped_lines = rows[header.first_data_row - 1][0] if header.first_data_row else 0
     start = sum(len(line.encode()) for line in islice(_lines(content), skipped_lines))
     form = f"text separated by {_SEPARATORS[separator]}"

@@ -21,6 +21,7 @@ class Family(ABC):
     name: str
     description = "differ in difficulty and in how well they tell persons apart"
     polytomous = False
+    keeps_points = False
     extras: dict[str, tuple[float, float]] = {}  # noqa: RUF012
     """Parameters beyond the intercepts, with their bounds. Priors take them to be chances, as guessing is."""
 
@@ -35,6 +36,10 @@ class Family(ABC):
     @abstractmethod
     def start(self, counts: Floats) -> Floats:
         """A first guess at `shape` from items x categories counts, for slopes near 1."""
+
+    def for_steps(self, points: tuple[float, ...]) -> "Family":
+        """The family of an item whose steps add these points. It is asked only if it `keeps_points`."""
+        return self
 
     def peak_information(self, shape: Floats) -> Floats | float:
         """About the most information on `eta` that each item gives. It sets the grid's spacing."""
