@@ -19,7 +19,8 @@ class ResponseMatrix:
     """Each person's responses, in the order of the items.
 
     Person `i` gave `answers[starts[i]:starts[i + 1]]`. An answer is `item * n_levels + level`,
-    where the level is a position on the scale that all the items share.
+    where the level is a position on the scale that all the items share. Several answers of one person to
+    one item are *trials*. They stand together, in an order that means nothing.
     """
 
     starts: Ints
@@ -44,7 +45,7 @@ class ResponseMatrix:
 
     @cached_property
     def counts(self) -> Ints:
-        """Items x levels: how many persons gave each answer."""
+        """Items x levels: how often each answer was given."""
         counts = np.zeros(self.n_items * self.n_levels, dtype=np.int64)
         _count(self.answers, counts)
         return counts.reshape(self.n_items, self.n_levels)
@@ -53,6 +54,36 @@ class ResponseMatrix:
     def person_weights(self) -> Floats:
         """`weights`, or 1 for each person where there are none."""
         return np.ones(self.n_persons) if self.weights is None else self.weights
+
+    @cached_property
+    def has_trials(self) -> bool:
+        """Whether anybody answered an item more than once."""
+        item_of = np.repeat(np.arange(self.n_items, dtype=np.int32), self.n_levels)
+        return bool(_has_trials(self.starts, self.answers, item_of))
+
+    @cached_property
+    def attempts(self) -> "ResponseMatrix":
+        """Who answered what: each person's items, once each, with one level."""
+        items = ResponseMatrix(self.starts, self.item_of_response(), self.n_items, 1, self.weights)
+        return items.responses(self._is_first_trial()) if self.has_trials else items
+
+    @cached_property
+    def trials(self) -> Ints:
+        """How many responses each of the `attempts` has."""
+        return np.diff(np.flatnonzero(self._is_first_trial()), append=len(self.answers))
+
+    def _is_first_trial(self) -> Flags:
+        is_first = np.diff(self.item_of_response(), prepend=-1) != 0
+        is_first[self.starts[:-1][self.lengths > 0]] = True
+        return is_first
+
+    @cached_property
+    def persons_per_item(self) -> Ints:
+        return (self.attempts if self.has_trials else self).counts.sum(axis=1)
+
+    def sum_over_trials(self, values: Floats | Ints) -> Floats:
+        """Add up a value for each response into one for each of the `attempts`."""
+        return np.add.reduceat(values, starts_of(self.trials)[:-1], dtype=float)
 
     def weighted_counts(self) -> Floats:
         """Like `counts`, with each person counted by their weight."""
@@ -121,7 +152,9 @@ class ResponseMatrix:
         return replace(self, answers=answers.ravel()[self.answers])
 
     def spread(self, values: Floats | Ints, fill: float) -> Floats:
-        """Lay a value for each response out as persons x items."""
+        """Lay a value for each response out as persons x items. Trials give their mean."""
+        if self.has_trials:
+            return self.attempts.spread(self.sum_over_trials(values) / self.trials, fill)
         shape, kind = (self.n_persons, self.n_items), np.result_type(values, fill)
         if len(values) == math.prod(shape):
             return values.reshape(shape).astype(kind)
@@ -137,7 +170,9 @@ class ResponseMatrix:
     def distinct_persons(self) -> tuple[Ints, Ints | None]:
         """One person for each pattern and each person's pattern; or, where few repeat, all and `None`."""
         radix = self.n_levels + 1
-        if not self.repeats_are_likely or self.n_items * math.log2(radix) > 53 or self.n_persons < 200:
+        is_worth_it = self.repeats_are_likely and self.n_persons >= 200
+        # A pattern's key is one float, with one digit for each item.
+        if not is_worth_it or self.n_items * math.log2(radix) > 53 or self.has_trials:
             return np.arange(self.n_persons), None
         places = float(radix) ** np.arange(self.n_items)[::-1]
         digits = np.outer(places, np.arange(1, radix)).ravel()
@@ -148,7 +183,7 @@ class ResponseMatrix:
 
     def unlinked_groups(self) -> list[list[int]]:
         """The groups of varying items that no chain of persons connects, if there are several."""
-        if self.lengths.max(initial=0) == self.n_items:
+        if self.lengths.max(initial=0) == self.n_items and not self.has_trials:
             return []
         labels = np.arange(self.n_items)
         _link(self.starts, self.answers, np.repeat(labels, self.n_levels), labels)
@@ -180,7 +215,7 @@ def from_table(codes: Ints, answer_of: Ints, counts: Ints, weights: Floats | Non
     answers = np.empty(counts.sum() + 1, dtype=np.int32)
     _gather(codes, np.ascontiguousarray(answer_of, dtype=np.int32), starts, answers)
     matrix = ResponseMatrix(starts, answers[:-1], counts.shape[0], counts.shape[1], weights)
-    matrix.__dict__["counts"] = counts
+    matrix.__dict__.update(counts=counts, has_trials=False)
     return matrix
 
 
@@ -211,6 +246,18 @@ def _gather(codes: Ints, answer_of: Ints, starts: Ints, answers: Ints) -> None:
 def _count(answers: Ints, counts: Ints) -> None:
     for response in range(len(answers)):
         counts[np.uint32(answers[response])] += 1
+
+
+@compiled
+def _has_trials(starts: Ints, answers: Ints, item_of: Ints) -> bool:
+    for person in range(len(starts) - 1):
+        last = -1
+        for response in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
+            item = item_of[np.uint32(answers[response])]
+            if item == last:
+                return True
+            last = item
+    return False
 
 
 @compiled

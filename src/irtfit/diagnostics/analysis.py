@@ -10,7 +10,7 @@ from irtfit.arrays import Floats
 from irtfit.data.responses import Responses
 from irtfit.diagnostics import bootstrap
 from irtfit.diagnostics.check import ItemCheck
-from irtfit.diagnostics.design import LEAST_PERSONS, Design
+from irtfit.diagnostics.design import LEAST_PERSONS, NOT_FOR_TRIALS, Design
 from irtfit.diagnostics.statistics import CHI_SQUARES, MCKINLEY_MILLS, Evidence, Recipe
 from irtfit.engine.estimate import Estimate
 from irtfit.engine.likelihood import Sample
@@ -92,7 +92,9 @@ class _Analysis:
             reason = f"too few persons: it needs {least}"
             absences[name] = np.where(self.design.answered < least, reason, "").astype(object)
         if "s_x2" in absences:
-            if self.design.matrix.n_persons < 2 * recipe.sum_scores.top_score:
+            if self.design.matrix.has_trials:
+                absences["s_x2"][:] = NOT_FOR_TRIALS
+            elif self.design.matrix.n_persons < 2 * recipe.sum_scores.top_score:
                 absences["s_x2"][:] = "too few persons for the number of total scores"
             elif recipe.sum_scores.work(n_nodes) > _MOST_SUM_SCORE_WORK:
                 absences["s_x2"][:] = "too many items, factors or patterns of missing responses"

@@ -31,20 +31,30 @@ class Classical(Displayed):
 
 
 def classical(data: Any) -> Classical:
-    """Item means, item-rest correlations, Cronbach's alpha and, with a key, the distractor table."""
+    """Item means, item-rest correlations, Cronbach's alpha and, with a key, the distractor table.
+
+    With repeated trials, a person's score on an item is their mean. The distractor table counts every trial.
+    """
     responses = as_responses(data)
     matrix, points = responses.matrix, responses.codebook.points
-    n = matrix.counts.sum(axis=1)
+    n = matrix.persons_per_item
     with np.errstate(divide="ignore", invalid="ignore"):
-        means = matrix.counts @ points / n
-        centred = np.nan_to_num(points - means[:, None])
-        deviations = np.sqrt((matrix.counts * centred**2).sum(axis=1) / (n - 1))
-        correlations = _RestMoments(matrix, _rest_scores(responses)).correlation_with(centred)
+        scored, means, own = _centred_scores(responses)
+        rest = _rest_scores(scored, own)
+        if matrix.has_trials:
+            squares, products, rests, rest_squares = (
+                np.bincount(scored.answers, values, len(n)) for values in (own**2, own * rest, rest, rest**2)
+            )
+            correlations = products / np.sqrt(squares * (rest_squares - rests**2 / n))
+        else:
+            centred = np.nan_to_num(points - means[:, None])
+            squares = (matrix.counts * centred**2).sum(axis=1)
+            correlations = _RestMoments(matrix, rest).correlation_with(centred)
+        deviations = np.sqrt(squares / (n - 1))
 
-        own = centred.ravel()[matrix.answers]
-        sums = matrix.sum_by_person(own)
-        covariance = (sums @ sums - own @ own) / (matrix.lengths @ (matrix.lengths - 1))
-        length = len(own) / np.float64(np.count_nonzero(matrix.lengths))
+        sums = scored.sum_by_person(own)
+        covariance = (sums @ sums - own @ own) / (scored.lengths @ (scored.lengths - 1))
+        length = len(own) / np.float64(np.count_nonzero(scored.lengths))
         alpha = float(length * covariance / (own @ own / len(own) + (length - 1) * covariance))
         distractors = _distractors(responses)
     columns = {"n": n, "mean": means, "sd": deviations, "rest_correlation": correlations}
@@ -71,11 +81,20 @@ class _RestMoments:
         )
 
 
-def _rest_scores(responses: Responses) -> Floats:
-    """For each response, the person's mean on their other items. Centring the items evens out booklets."""
+def _centred_scores(responses: Responses) -> tuple[ResponseMatrix, Floats, Floats]:
+    """A matrix with one entry a person and item, the items' means, and each entry's score less that."""
     matrix, points = responses.matrix, responses.codebook.points
-    means = matrix.counts @ points / np.maximum(matrix.counts.sum(axis=1), 1)
-    own = (points - means[:, None]).ravel()[matrix.answers]
+    n = np.where(matrix.persons_per_item > 0, matrix.persons_per_item, np.nan)
+    if not matrix.has_trials:
+        means = matrix.counts @ points / n
+        return matrix, means, (points - means[:, None]).ravel()[matrix.answers]
+    scores = matrix.sum_over_trials(points[matrix.answers % matrix.n_levels]) / matrix.trials
+    means = np.bincount(matrix.attempts.answers, scores, matrix.n_items) / n
+    return matrix.attempts, means, scores - means[matrix.attempts.answers]
+
+
+def _rest_scores(matrix: ResponseMatrix, own: Floats) -> Floats:
+    """For each centred score, the person's mean on their other items. Centring evens out booklets."""
     sums, others = (
         np.repeat(values, matrix.lengths) for values in (matrix.sum_by_person(own), matrix.lengths - 1)
     )
@@ -85,11 +104,12 @@ def _rest_scores(responses: Responses) -> Floats:
 def rest_of_choices(responses: Responses) -> Floats:
     """The rest score that goes with each chosen option."""
     assert responses.choices is not None
+    entries, _, own = _centred_scores(responses)
     scored, chosen = (
         matrix.person_of_response().astype(np.int64) * matrix.n_items + matrix.item_of_response()
-        for matrix in (responses.matrix, responses.choices)
+        for matrix in (entries, responses.choices)
     )
-    return _rest_scores(responses)[np.searchsorted(scored, chosen)]
+    return _rest_scores(entries, own)[np.searchsorted(scored, chosen)]
 
 
 def option_labels(codebook: Codebook) -> list[Value]:

@@ -13,6 +13,7 @@ from irtfit.models.layout import Layout
 
 LEAST_PERSONS = 30
 """Behind a statistic of an item or of a pair."""
+NOT_FOR_TRIALS = "it is not defined for repeated trials"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Design:
     @cached_property
     def answered(self) -> Ints:
         """How many persons answered each item."""
-        return self.matrix.counts.sum(axis=1)
+        return self.matrix.persons_per_item
 
     @cached_property
     def has_enough(self) -> Flags:
@@ -77,11 +78,13 @@ class Design:
 
     @cached_property
     def lineup(self) -> Lineup:
-        return Lineup(self.layout, self.cell_of_answer, self.answered)
+        return Lineup(self.layout, self.cell_of_answer, self.matrix.counts.sum(axis=1))
 
     @property
     def is_complete(self) -> bool:
-        return len(self.matrix.answers) == self.matrix.n_persons * self.layout.n_items
+        """Whether everybody answered every item, once."""
+        matrix = self.matrix
+        return len(matrix.answers) == matrix.n_persons * self.layout.n_items and not matrix.has_trials
 
     @cached_property
     def forms(self) -> Forms:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from irtfit.diagnostics import m2
 from irtfit.diagnostics.analysis import fitted_data
-from irtfit.diagnostics.design import LEAST_PERSONS, Design
+from irtfit.diagnostics.design import LEAST_PERSONS, NOT_FOR_TRIALS, Design
 from irtfit.diagnostics.pairs import PairMoments, pair_moments
 from irtfit.diagnostics.residuals import PAIR_COLUMNS, Residuals
 from irtfit.display import Block, Displayed, decimals, p_value, table_of
@@ -99,6 +99,8 @@ def model_fit(fit: Fit, *, jobs: int = -1) -> ModelFit:
         observed = pair_moments(design, design.has_enough)
         if not observed.has_enough.any():
             return without_pairs(f"no pair of items has {LEAST_PERSONS} persons")
+        if design.matrix.has_trials:  # Q3 needs only residuals, and takes their means.
+            return ModelFit(fit.name, dict.fromkeys(["M2", "SRMSR"], NOT_FOR_TRIALS), residuals)
         model = m2.AtNodes(design, search)
         srmsr, (found, reason) = _srmsr(design, observed, model), _m2(design, observed, model)
     return ModelFit(fit.name, {"M2": reason} if reason else {}, residuals, srmsr, **found)

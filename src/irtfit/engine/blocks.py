@@ -30,6 +30,8 @@ class Blocks(NamedTuple):
 
 def join_in_blocks(matrix: ResponseMatrix, persons: Ints, layout: Layout, cell_of_answer: Ints) -> Blocks:
     """For these persons. Answers whose cell is negative are left out."""
+    if matrix.has_trials:  # A block's key has room for one answer to each item.
+        return _cell_by_cell(matrix.taken(persons), cell_of_answer)
     codes, n_blocks, n_keys = _plan_blocks(matrix, layout, cell_of_answer, len(persons))
     blocks = Blocks(
         starts=np.zeros(len(persons) + 1, dtype=np.int64),
@@ -39,6 +41,12 @@ def join_in_blocks(matrix: ResponseMatrix, persons: Ints, layout: Layout, cell_o
     row_of_key = np.zeros(n_keys, dtype=np.int32)
     n_recipes = _encode(matrix.starts, matrix.answers, persons, codes, row_of_key, layout.n_cells, blocks)
     return Blocks(blocks.starts, blocks.rows[: blocks.starts[-1]], blocks.recipes[:n_recipes].copy())
+
+
+def _cell_by_cell(matrix: ResponseMatrix, cell_of_answer: Ints) -> Blocks:
+    matrix = matrix.responses(cell_of_answer[matrix.answers] >= 0)
+    cells = cell_of_answer.astype(np.int32)[matrix.answers]
+    return Blocks(matrix.starts, cells, recipes=np.empty((0, 2), dtype=np.int32))
 
 
 def _plan_blocks(

@@ -53,7 +53,7 @@ def radius_for(error: float, factors: int) -> float:
 def needed_precision(layout: Layout, table: Floats, exposure: Floats | float) -> Floats:
     """The precision matrix of the narrowest feature that the grid must resolve.
 
-    `exposure` is each item's chance of being among the responses of a person with the most.
+    `exposure` is how many responses to each item to expect from a person with the most.
     """
     slopes = table[:, : layout.factors]
     lengths = np.sqrt((slopes * slopes).sum(axis=1)) + 1e-9

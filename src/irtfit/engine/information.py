@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints, runs, starts_of
+from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine.curves import chances_at, derivatives, parameter_scores
 from irtfit.engine.kernels import Choices
 from irtfit.engine.search import Search
@@ -67,6 +68,8 @@ class _Group(NamedTuple):
     item: int
     members: Ints
     scores: Floats
+    times: Ints | None = None
+    """With trials, how often each member gave the answer."""
 
 
 class _Terms:
@@ -74,6 +77,7 @@ class _Terms:
 
     def __init__(self, search: Search) -> None:
         self._layout, self._grid = layout, grid = search.unknowns.layout, search.grid
+        self._sample, self._has_trials = search.sample, search.sample.matrix.has_trials
         self._patterns, self._cells = search.sample.patterns, search.sample.cells_by_pattern()
         self._items = search.unknowns.standard_table(search.x)
         self._chances = chances_at(layout, self._items, grid.nodes).copy()
@@ -97,16 +101,36 @@ class _Terms:
         """Items x columns x columns: the sum of the persons' posterior covariances of the item's scores."""
         layout = self._layout
         blocks = np.zeros((layout.n_items, layout.width, layout.width))
-        mean_squares = np.einsum("cq,cvq,cwq->cvw", self._counts, self._scores, self._scores)
-        np.add.at(blocks, layout.item_of_cell, mean_squares)
+        np.add.at(blocks, layout.item_of_cell, self._own_mean_squares())
         for run in runs(self._cells.starts, _RESPONSES_AT_ONCE):
-            cells, means = self._cells.run(run), self._mean_scores(run)
-            items = layout.item_of_cell[cells.answers]
-            weights = np.repeat(self._patterns.weights[run], cells.lengths)
+            attempts, means = self._by_attempt(run, self._mean_scores(run))
+            weights = np.repeat(self._patterns.weights[run], attempts.lengths)
             for row, column in np.ndindex(layout.width, layout.width):
                 products = weights * means[:, row] * means[:, column]
-                blocks[:, row, column] -= np.bincount(items, products, layout.n_items)
+                blocks[:, row, column] -= np.bincount(attempts.answers, products, layout.n_items)
         return blocks
+
+    def _own_mean_squares(self) -> Floats:
+        """Cells x columns x columns: a cell's scores times those of all the person's trials of its item."""
+        if not self._has_trials:
+            return np.einsum("cq,cvq,cwq->cvw", self._counts, self._scores, self._scores)
+        from scipy.sparse import csr_array
+        from scipy.special import softmax
+
+        layout, cells = self._layout, self._cells
+        sizes, first_cells = layout.categories[layout.item_of_cell], layout.first_cell[layout.item_of_cell]
+        entries = np.ones(len(cells.answers)), (cells.person_of_response(), cells.answers)
+        times = csr_array(entries, shape=(cells.n_persons, layout.n_cells))
+        logs, log_prior = np.log(self._chances), np.log(np.maximum(self._grid.weights, 1e-300))
+        squares = np.zeros((layout.n_cells, layout.width, layout.width))
+        for run in runs(np.arange(cells.n_persons + 1) * len(log_prior), _RESPONSES_AT_ONCE):
+            own = times[run]
+            masses = softmax(own @ logs + log_prior, axis=1) * self._patterns.weights[run, None]
+            for category in range(sizes.max()):
+                others = first_cells + np.minimum(category, sizes - 1)
+                counts = (own * own[:, others]).T @ masses * (category < sizes)[:, None]
+                squares += np.einsum("cq,cvq,cwq->cvw", counts, self._scores, self._scores[others])
+        return squares
 
     def mean_squared_scores(self, progress: Progress | None) -> Floats:
         """An item's rows come from a pass over each group of persons who answered it alike."""
@@ -119,8 +143,8 @@ class _Terms:
 
         def for_groups(some: slice) -> list[Floats]:
             return [
-                products(scores, patterns.counts_among(members, self._chances, self._grid.weights))
-                for _, members, scores in groups[some]
+                products(scores, patterns.counts_among(members, self._chances, self._grid.weights, times))
+                for _, members, scores, times in groups[some]
             ]
 
         first_cells, (usual_scores, groups) = np.sort(layout.first_cell), self._unusual_groups()
@@ -138,6 +162,7 @@ class _Terms:
         """Each item's scores for its commonest answer, which may be none, and the groups that differ.
 
         Everyone is first taken to have given the commonest answer, which saves the largest pass.
+        With trials a person is in several groups, so the usual answer is none.
         """
         layout, n_patterns = self._layout, len(self._patterns.weights)
         starts, respondents = self._cells.respondents()
@@ -148,6 +173,11 @@ class _Terms:
                 (respondents[low:high], self._scores[cell])
                 for cell, (low, high) in enumerate(pairwise(edges), first)
             ]
+            if self._has_trials:
+                for members, scores in own:
+                    distinct, times = np.unique(members, return_counts=True)
+                    groups.append(_Group(item, distinct, scores, times))
+                continue
             own.sort(key=lambda group: len(group[0]))
             if (absent := n_patterns - (edges[-1] - edges[0])) < len(own[-1][0]):
                 usual_scores[item] = own.pop()[1]
@@ -174,12 +204,18 @@ class _Terms:
     def _gradients(self, run: slice) -> Floats:
         """Patterns x parameters."""
         cells, layout, means = self._cells.run(run), self._layout, self._mean_scores(run)
-        if len(means) < cells.n_persons * layout.n_items:
+        if self._has_trials or len(means) < cells.n_persons * layout.n_items:
+            attempts, means = self._by_attempt(run, means)
             table = np.zeros((cells.n_persons, layout.n_items, layout.width))
-            table[cells.person_of_response(), layout.item_of_cell[cells.answers]] = means
+            table[attempts.person_of_response(), attempts.answers] = means
             means = table
         means = means.reshape(cells.n_persons, -1)
         return means if self.is_parameter.all() else means[:, self.is_parameter.ravel()]
+
+    def _by_attempt(self, run: slice, values: Floats) -> tuple[ResponseMatrix, Floats]:
+        """These patterns' items, and their responses' values with an item's trials added up."""
+        items = self._sample.items_of(self._cells.run(run))
+        return (items.attempts, items.sum_over_trials(values)) if self._has_trials else (items, values)
 
     def _mean_scores(self, run: slice) -> Floats:
         """Responses x columns: the posterior means."""

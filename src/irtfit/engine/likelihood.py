@@ -37,6 +37,10 @@ class Sample:
             cells = self.cell_of_answer.astype(np.int32)[matrix.answers]
         return ResponseMatrix(matrix.starts, cells, self.layout.n_cells, 1)
 
+    def items_of(self, cells: ResponseMatrix) -> ResponseMatrix:
+        """Rows of `cells_by_pattern`, with each cell's item in its place."""
+        return ResponseMatrix(cells.starts, self.layout.item_of_cell[cells.answers], self.layout.n_items, 1)
+
     @cached_property
     def cell_counts(self) -> Floats:
         used = self.cell_of_answer >= 0
@@ -44,13 +48,23 @@ class Sample:
         return np.bincount(self.cell_of_answer[used], counts, self.layout.n_cells).astype(float)
 
     @cached_property
+    def most_trials(self) -> Floats | float:
+        """For each item, the most responses that one person gave to it."""
+        matrix, used = self.matrix, self.cell_of_answer >= 0
+        if not matrix.has_trials:
+            return 1.0
+        most = np.ones(matrix.n_items, dtype=np.int64)
+        np.maximum.at(most, matrix.attempts.answers, matrix.trials)
+        return most[used.reshape(matrix.n_items, -1).any(axis=1)].astype(float)
+
+    @cached_property
     def exposure(self) -> Floats | float:
-        """Each item's chance of being among the responses of a person with the most."""
+        """How many responses to each item to expect from a person with the most."""
         longest = int(self.matrix.lengths.max())
-        if longest == self.matrix.n_items:
+        if longest == self.matrix.n_items and not self.matrix.has_trials:
             return 1.0
         answered = np.bincount(self.layout.item_of_cell, self.cell_counts)
-        return np.minimum(answered * (longest / answered.sum()), 1.0)
+        return np.minimum(answered * (longest / answered.sum()), self.most_trials)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
@@ -89,9 +89,12 @@ class Patterns:
         counts = self.sum_over_chunks(lambda chunk: self._count(chunk, chances, prior, likelihoods), chances)
         return _logs_of(likelihoods), counts
 
-    def counts_among(self, patterns: Ints, chances: Floats, prior: Floats) -> Floats:
-        """The expected counts of some of the patterns."""
-        return self._count(patterns, chances, prior, borrow("likelihoods", 2, len(self.weights)))
+    def counts_among(self, patterns: Ints, chances: Floats, prior: Floats, times: Ints | None) -> Floats:
+        """The expected counts of some of the patterns, each taken once or so many `times`."""
+        counted = self
+        if times is not None:
+            counted = replace(self, weights=self.weights * np.bincount(patterns, times, len(self.weights)))
+        return counted._count(patterns, chances, prior, borrow("likelihoods", 2, len(self.weights)))
 
     def posterior_means(
         self, chances: Floats, prior: Floats, common: Floats | None = None, chosen: Choices | None = None

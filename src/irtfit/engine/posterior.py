@@ -15,6 +15,7 @@ from irtfit.data.matrix import ResponseMatrix
 from irtfit.engine.curves import chances_at
 from irtfit.engine.grid import Grid, make_grid, needed_precision
 from irtfit.engine.kernels import Choices
+from irtfit.engine.likelihood import Sample
 from irtfit.engine.patterns import Patterns, PosteriorMeans
 from irtfit.models.parameters import Parameters
 
@@ -28,13 +29,18 @@ Functions = Callable[[Floats, Floats], Floats]
 """From the abilities at the nodes and the cells' probabilities there, to functions x nodes."""
 
 
-def fine_grid(parameters: Parameters, longest: int | None = None, radius: float | None = None) -> Grid:
-    """A grid for persons with at most `longest` responses."""
+def fine_grid(
+    parameters: Parameters,
+    longest: int | None = None,
+    radius: float | None = None,
+    trials: Floats | float = 1.0,
+) -> Grid:
+    """A grid for persons with at most `longest` responses, and at most so many `trials` of each item."""
     layout = parameters.layout
     exposure = 1.0
     if longest is not None and layout.n_items > _SHORT_TEST:
         exposure = min(1.0, 2 * 2 ** math.ceil(math.log2(max(longest, _SHORT_TEST))) / layout.n_items)
-    precision = needed_precision(layout, parameters.standard_table(), exposure)
+    precision = needed_precision(layout, parameters.standard_table(), exposure * trials)
     return make_grid(precision, _SPACING[layout.factors], radius or _RADIUS[layout.factors], layout.n_cells)
 
 
@@ -56,7 +62,8 @@ class Posterior:
         """
         factors = self.parameters.layout.factors
         radius = radius or _RADIUS[factors]
-        grid = fine_grid(self.parameters, int(self.matrix.lengths.max(initial=0)), radius)
+        trials = Sample(self.matrix, self.parameters.layout, self.cell_of_answer).most_trials
+        grid = fine_grid(self.parameters, int(self.matrix.lengths.max(initial=0)), radius, trials)
         layout, abilities = self.parameters.layout, self.parameters.abilities_at(grid.nodes)
         patterns = Patterns.encode(self.matrix, layout, self.cell_of_answer, merge=asked is None)
         chances = chances_at(layout, self.parameters.table, abilities)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from irtfit.arrays import Floats
+from irtfit.arrays import Floats, starts_of
 from irtfit.engine.curves import chances_at
 from irtfit.engine.kernels import Choices
 from irtfit.engine.likelihood import Sample
@@ -46,10 +46,7 @@ def signed_start(sample: Sample, unknowns: Unknowns) -> Floats:
         return x
     cells = sample.cells_by_pattern()
     cells = cells.persons(cells.lengths > 0)
-    table = np.full((cells.n_persons, layout.n_items), np.nan)
-    table[cells.person_of_response(), layout.item_of_cell[cells.answers]] = layout.category_of_cell[
-        cells.answers
-    ]
+    table = sample.items_of(cells).spread(layout.category_of_cell[cells.answers].astype(float), np.nan)
     table = np.nan_to_num(table - np.nanmean(table, axis=0))
     table /= np.linalg.norm(table, axis=0) + 1e-300
     strengths, directions = _leading_eigenvectors(
@@ -106,6 +103,9 @@ def _residuals(search: Search) -> tuple[Callable[[Floats], Floats], Floats]:
     ).chosen[:, 0]
 
     items = layout.item_of_cell[cells]
+    if matrix.has_trials:
+        items = items[starts_of(matrix.trials)[:-1]]
+        matrix, values = matrix.attempts, matrix.sum_over_trials(values)
     squares = np.bincount(items, values**2, layout.n_items) + 1e-12
     values /= np.sqrt(squares)[items]
     variances = squares / np.maximum(np.bincount(items, minlength=layout.n_items), 1)

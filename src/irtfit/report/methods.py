@@ -37,6 +37,10 @@ def methods_section(result: Comparison, check: ItemCheck, command: str | None) -
         f"marginal maximum likelihood{', with sampling weights,' * check.fit.weighted} in irtfit "
         f"{__version__}."
     ]
+    if result.data.matrix.has_trials:
+        sentences.append(
+            "Repeated trials of an item counted as independent given ability, and were held out together."
+        )
     if regularised := [name for name, fit in result.fits.items() if fit.priors]:
         sentences.append(f"The item parameters of {listing(regularised, 20)} were regularised by priors.")
     sentences.append(

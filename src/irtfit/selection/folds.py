@@ -16,7 +16,12 @@ def split_persons(matrix: ResponseMatrix, folds: int, rng: np.random.Generator) 
 
 
 def split_responses(matrix: ResponseMatrix, folds: int, rng: np.random.Generator) -> Ints:
-    """A fold for each response, so that each person's are spread as evenly as they can be."""
+    """A fold for each response, so that each person's are spread as evenly as they can be.
+
+    A person's trials of an item share a fold, or one of them would give the others away.
+    """
+    if matrix.has_trials:
+        return np.repeat(split_responses(matrix.attempts, folds, rng), matrix.trials)
     assigned = np.resize(np.arange(folds, dtype=np.int16), len(matrix.answers))
     for persons in runs(matrix.starts, 1_000_000):
         starts = matrix.starts[persons.start : persons.stop + 1]
