@@ -170,36 +170,6 @@ def test_a_sheet_with_a_far_corner_is_refused(tmp_path):
         irtfit.read(tmp_path / "a.xlsx")
 
 
-def test_a_folder_from_lm_evaluation_harness(tmp_path):
-    for model, right in {"org__small": 1, "org__large": 3}.items():
-        (tmp_path / model).mkdir()
-        logs = {
-            "arc_easy": [
-                {
-                    "doc_id": n,
-                    "filter": "none",
-                    "metrics": ["acc", "acc_norm"],
-                    "acc": float(n < right),
-                    "acc_norm": 1.0,
-                }
-                for n in range(4)
-            ],
-            "gsm8k": [
-                {"doc_id": 0, "filter": name, "metrics": ["exact_match"], "exact_match": score}
-                for name, score in [("strict-match", 0), ("flexible-extract", 1)]
-            ],
-        }
-        for task, records in logs.items():
-            (tmp_path / model / f"samples_{task}_2026-05-01T10-00-00.123456.jsonl").write_text(
-                "\n".join(map(json.dumps, records))
-            )
-    with pytest.raises(InputError, match="filters flexible-extract and strict-match"):
-        irtfit.read(tmp_path)
-    table = irtfit.read(tmp_path, response=",strict-match").to_frame()
-    assert list(table) == [*(f"arc_easy:{n}" for n in range(4)), "gsm8k:0"]
-    assert table.sum(axis=1).to_dict() == {"org__large": 3, "org__small": 1}
-
-
 def test_names_stay_text_in_exports_and_pages(tmp_path):
     names = ["=1+1", "<script>", "007", "{=A1}", "http://example.org"]
     fit = irtfit.fit(pd.DataFrame(np.random.default_rng(0).integers(0, 2, (80, 5)), columns=names), "rasch")

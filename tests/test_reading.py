@@ -110,9 +110,11 @@ def test_other_columns_are_set_aside_and_listed(write):
 
 @pytest.mark.parametrize("column", [np.arange(120) * 1.5, np.arange(120) % 8 + 18, np.arange(120) % 12])
 def test_a_doubtful_column_gets_a_message(column):
-    with pytest.raises(InputError, match=r"extra.*`items`"):
-        Responses(CLEAN.assign(extra=column))
-    assert_is_clean(Responses(CLEAN.assign(extra=column), items="q*"))
+    with pytest.raises(InputError, match=r"q7.*`items`") as refusal:
+        Responses(CLEAN.assign(q7=column))
+    assert_is_clean(Responses(CLEAN.assign(q7=column), **refusal.value.suggestion))
+    assert_is_clean(Responses(CLEAN.assign(q7=column), items="q[1-6]"))
+    assert list(Responses(CLEAN.assign(extra=column)).audit.set_aside) == ["extra"]
 
 
 @pytest.mark.parametrize("header", ['"",', ",", ""])

@@ -22,7 +22,11 @@ def check(options: Namespace) -> None:
     plan_outputs(options)
     data = _load(options)
     if options.out:
-        exports.export(data.to_long() if options.long else data.to_frame(), options.out, overwrite=True)
+        exports.export(
+            data.to_long() if options.long or data.matrix.has_trials else data.to_frame(),
+            options.out,
+            overwrite=True,
+        )
     show(options, data.audit.blocks(), data.audit.to_dict())
 
 

@@ -1,6 +1,7 @@
 """The command's arguments. Nothing heavy is imported here, so that `--help` answers at once."""
 
 import argparse
+import csv
 from typing import Any
 
 from irtfit import __version__
@@ -11,7 +12,16 @@ _TRUTH_HELP = "a saved fit, or a table of items with slope and intercept columns
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+    """A name that holds a comma goes in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name.strip()]
+
+
+class _Where(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, options: Any, text: Any, _: Any = None) -> None:
+        column, is_split, value = text.partition("=")
+        if not is_split:
+            parser.error(f"--where needs a column and a value, as in wave=1, not '{text}'")
+        options.where = {**(options.where or {}), column: value}
 
 
 def _sizes(text: str) -> list[int]:
@@ -23,6 +33,18 @@ def _sizes(text: str) -> list[int]:
 _LIST: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
 READ_FLAGS: dict[str, dict[str, Any]] = {
     "items": {**_LIST, "help": "the item columns, as names or globs such as 'N*'"},
+    "ignore": {**_LIST, "help": "columns that are not items"},
+    "skip": {**_LIST, "help": "rows to leave out: numbers from 1 below the header, 2-5, -1 or labels"},
+    "where": {
+        "action": _Where,
+        "metavar": "COLUMN=VALUE",
+        "help": "keep only these rows; write several as 1|2",
+    },
+    "transpose": {
+        "action": "store_const",
+        "const": True,
+        "help": "the rows are items, and the columns persons",
+    },
     "person": {"metavar": "COLUMN", "help": "the column of person ids"},
     "weight": {"metavar": "COLUMN", "help": "the column of sampling weights"},
     "key": {"help": "the correct options: a file, a string such as ACDB, or first-row"},
@@ -30,12 +52,20 @@ READ_FLAGS: dict[str, dict[str, Any]] = {
     "sheet": {"help": "a workbook's sheet"},
     "categories": {**_LIST, "help": "the valid responses, from low to high"},
     "reverse": {**_LIST, "help": "items to reverse"},
-    "omitted": {"choices": ["missing", "wrong"], "help": "what a blank counts as (default: missing)"},
+    "omitted": {
+        "type": _names,
+        "metavar": "CODES",
+        "help": "codes that count as wrong; or wrong, for blanks",
+    },
+    "not_reached": {
+        "choices": ["missing", "wrong"],
+        "help": "what the gaps after a person's last answer count as",
+    },
     "count": {"metavar": "COLUMN", "help": "the column that says how many persons gave each row"},
     "layout": {"choices": ["wide", "long"], "help": "by default, told from the column names"},
     "item": {"metavar": "COLUMN", "help": "long form: the column of items"},
     "response": {"metavar": "COLUMN", "help": "long form: the column of responses"},
-    "repeats": {"choices": ["first", "last"], "help": "long form: which repeated response to keep"},
+    "repeats": {"choices": ["first", "last", "all"], "help": "long form: which repeated responses to keep"},
     "columns": {"metavar": "FIELDS", "help": "a fixed-width file's fields, as id=1-5,items=12-23"},
     "encoding": {"help": "needed only beyond UTF-8, UTF-16 and Windows-1252"},
 }
@@ -161,7 +191,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the responses")
     group.add_argument("--example", metavar="NAME", help="in place of FILE: simulated-exam, lsat6 or lsat7")
     for name, settings in READ_FLAGS.items():
-        group.add_argument(f"--{name}", **settings)
+        group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
 def _add_anchors(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,13 @@
 """What irtfit understood of the data, and what in them needs a look."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from irtfit.data.codebook import Codebook
+from irtfit.data.gaps import Gaps
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.display import Block, Displayed, Table
 from irtfit.errors import counted, listing
@@ -17,8 +18,10 @@ class Reading:
     """What the reader decided."""
 
     layout: str
-    set_aside: dict[str, str]
-    recodings: list[str]
+    set_aside: dict[str, str] = field(default_factory=dict)
+    skipped_rows: dict[str, str] = field(default_factory=dict)
+    recodings: list[str] = field(default_factory=list)
+    gaps: Gaps | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,9 +34,17 @@ class Audit(Displayed):
     responses: int
     missing_share: float
     scale: list[Any]
+    item_names: list[Hashable]
     set_aside: dict[str, str]
+    skipped_rows: dict[str, str]
     recodings: list[str]
     weighted: bool
+    booklets: bool
+    """Whether the blanks show that persons were given different items."""
+    early_stops: float
+    """About the share of persons who stopped before the end."""
+    repeated_trials: int
+    """Responses beyond a person's first to an item."""
     empty_rows: int
     repeated_ids: int
     empty_items: list[Hashable]
@@ -45,11 +56,20 @@ class Audit(Displayed):
     def to_dict(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
-    def _findings(self) -> dict[str, str]:
-        reasons = (f"{name} ({reason})" for name, reason in self.set_aside.items())
+    def _findings(self, most: int = 6) -> dict[str, str]:
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.set_aside.items():
+            by_reason.setdefault(reason, []).append(name)
         return {
-            "Set aside": listing(reasons, 12),
+            "Set aside": "; ".join(
+                f"{listing(names, most)} ({reason})" for reason, names in by_reason.items()
+            ),
+            "Skipped": listing(f"{rows} ({reason})" for rows, reason in self.skipped_rows.items()),
             "Recoded": "; ".join(self.recodings),
+            "Booklets": "persons were given different items" * self.booklets,
+            "Early stops": f"about {self.early_stops:.0%} of the persons (see --not-reached)"
+            * bool(self.early_stops),
+            "Repeated trials": f"{self.repeated_trials:,}" if self.repeated_trials else "",
             "Empty rows": f"{self.empty_rows:,}" if self.empty_rows else "",
             "Repeated ids": f"{self.repeated_ids:,}" if self.repeated_ids else "",
             "Empty items": listing(self.empty_items),
@@ -70,8 +90,9 @@ class Audit(Displayed):
 
     def blocks(self) -> list[Block]:
         entries = {"Read as": self.layout, "Size": self._size(), "Responses": f"{self.responses:,}"}
-        rows = [(label, text or "none") for label, text in (entries | self._findings()).items()]
-        return [Table("Data audit", ["check", "finding"], rows, [False, False])]
+        items = f"Items: {listing(self.item_names, 200)}."
+        rows = [(label, text or "none") for label, text in (entries | self._findings(40)).items()]
+        return [Table("Data audit", ["check", "finding"], rows, [False, False]), items]
 
 
 def audit(matrix: ResponseMatrix, codebook: Codebook, reading: Reading, repeated_ids: int) -> Audit:
@@ -80,6 +101,7 @@ def audit(matrix: ResponseMatrix, codebook: Codebook, reading: Reading, repeated
     def names(items: Any) -> list[Hashable]:
         return [codebook.items[item] for item in items]
 
+    trials = len(matrix.answers) - int(matrix.persons_per_item.sum())
     closed_up = np.flatnonzero(_has_gaps(matrix.counts > 0))
     recodings = [f"unused categories closed up in {listing(names(closed_up))}"] * bool(len(closed_up))
     return Audit(
@@ -87,11 +109,16 @@ def audit(matrix: ResponseMatrix, codebook: Codebook, reading: Reading, repeated
         persons=matrix.n_persons,
         items=matrix.n_items,
         responses=len(matrix.answers),
-        missing_share=1 - len(matrix.answers) / (matrix.n_persons * matrix.n_items),
+        missing_share=1 - (len(matrix.answers) - trials) / (matrix.n_persons * matrix.n_items),
         scale=list(codebook.values),
+        item_names=list(codebook.items),
         set_aside=reading.set_aside,
+        skipped_rows=reading.skipped_rows,
         recodings=reading.recodings + recodings,
         weighted=matrix.weights is not None,
+        booklets=reading.gaps is not None and reading.gaps.has_booklets,
+        early_stops=0.0 if reading.gaps is None else reading.gaps.early_stops,
+        repeated_trials=trials,
         empty_rows=int((matrix.lengths == 0).sum()),
         repeated_ids=repeated_ids,
         empty_items=names(np.flatnonzero(kinds == 0)),

@@ -8,15 +8,16 @@ import numpy as np
 
 from irtfit.arrays import Ints
 from irtfit.data import matrix as matrices
-from irtfit.data import roles
+from irtfit.data.cells import TRUTH_WORDS
 from irtfit.data.codebook import Codebook, Value
-from irtfit.data.long import is_long
+from irtfit.data.layout import decide
+from irtfit.data.layout.decision import Decision
+from irtfit.data.layout.names import role_by_name
 from irtfit.data.options import ReadOptions, as_list
 from irtfit.data.raw import RawTable
 from irtfit.data.responses import Responses, load_raw, naming_file
-from irtfit.data.scale import TRUTH_WORDS
 from irtfit.data.tokens import tokenise
-from irtfit.errors import InputError, counted, listing
+from irtfit.errors import InputError, Remedy, counted, listing
 from irtfit.names import lookalikes, matching
 
 _ENOUGH_TO_SHOW_EVERY_OPTION = 100
@@ -113,8 +114,9 @@ def _codes_of_bank(occurring: Collection[Value], size: int) -> tuple[Value, ...]
         return from_1
     raise InputError(
         f"The items have {size} categories, so the answers {listing(sorted(occurring, key=str), 12)} may "
-        f"be on a scale of 0 to {size - 1} or of 1 to {size}. Say which with `categories`, as in "
-        f"categories={list(from_1)} (--categories {','.join(map(str, from_1))})."
+        f"be on a scale of 0 to {size - 1} or of 1 to {size}.",
+        Remedy("If they count from 1", categories=list(from_1)),
+        Remedy("If from 0", categories=list(from_0)),
     )
 
 
@@ -143,76 +145,84 @@ def _require_same_names(unknown: Sequence[Hashable], names: Sequence[Hashable], 
 
 def _read_as(raw: RawTable, options: ReadOptions, codebook: Codebook) -> tuple[Responses, ReadOptions]:
     """The responses as the stored key and codes read them, and the options that are left to apply."""
-    if raw.form == "array":
+    if raw.form == "array" and not options.transpose:
         if len(raw.names) != len(codebook.items):
             raise InputError(
                 f"An array has no item names, so it needs a column for each of the model's "
                 f"{len(codebook.items)} items, not {len(raw.names)}. A table is matched by name."
             )
         raw = replace(raw, names=codebook.items)
-    left = ReadOptions(items=None if options.items is None else "*", reverse=options.reverse)
-    known = set(map(str, codebook.items))
-    present = [at for at, name in enumerate(raw.names) if str(name) in known]
-    if not present and not is_long(raw, options):
-        raise _no_common_items(raw.names, codebook)
-    if present and options.items is None:
-        if len(present) < len(known):
-            _require_same_names(_other_answers(raw, options, codebook), raw.names, codebook)
-        options = replace(options, items=[raw.names[at] for at in present], layout="wide")
-    options = replace(options, missing=[*codebook.missing, *options.missing_values], reverse=None)
-
-    if (scored := _as_scored(raw, options, present, codebook)) is not None:
-        return scored, left
-    key = options.key if options.key is not None else codebook.key or None
-    omitted = options.omitted or (codebook.omitted if codebook.omitted == "wrong" else None)
+    is_chosen = options.items is not None or options.ignore is not None
+    left = ReadOptions(items="*" if is_chosen else None, reverse=options.reverse)
     is_open = codebook.origin == "assumed" and options.categories is None
-    scale = options.category_values or (*codebook.values, *[len(codebook.values)] * is_open)
-    data = Responses.from_raw(raw, replace(options, categories=scale, key=key, omitted=omitted))
+    stored = {
+        name: value for name, value in codebook.reading_options().items() if getattr(options, name) is None
+    }
+    full = replace(
+        replace(options, **stored),
+        missing=[*codebook.missing, *options.missing_values],
+        categories=options.category_values or (*codebook.values, *[len(codebook.values)] * is_open),
+        reverse=None,
+    )
+    known = set(map(str, codebook.items))
+    decision = decide(raw, full, known)
+    if not decision.is_long and not is_chosen and len(decision.columns.responses) < len(known):
+        _require_same_names(_other_answers(decision, full, codebook), decision.table.names, codebook)
+
+    if (
+        options.categories is None
+        and options.key is None
+        and (source := _scored_by(decision, full, codebook))
+    ):
+        plain = replace(
+            full, categories=source.points.tolist(), omitted=options.omitted, not_reached=options.not_reached
+        )
+        data = Responses.from_decision(replace(decision, key={}), plain)
+        # A sample may show only part of a scale.
+        origin = "inferred" if len(source.values) > 2 and source.origin == "inferred" else "declared"
+        book = replace(data.codebook, values=source.values, reverse=source.reverse, origin=origin)
+        return data.recoded(data.matrix, book), left
+    data = Responses.from_decision(decision, full)
     return data.recoded(data.matrix, replace(data.codebook, origin="inferred")) if is_open else data, left
 
 
-def _other_answers(raw: RawTable, options: ReadOptions, codebook: Codebook) -> list[Hashable]:
+def _other_answers(decision: Decision, options: ReadOptions, codebook: Codebook) -> list[Hashable]:
     """The columns that the model does not know, and that hold mostly what its items hold."""
-    known = set(map(str, codebook.items))
-    others = [
-        at
-        for at, name in enumerate(map(str, raw.names))
-        if name not in known and not roles.role_by_name(name)
-    ]
-    tokens = tokenise(raw, others)
-    valid = {*codebook.values, *codebook.options, *options.category_values, *TRUTH_WORDS, 0, 1}
+    table, used = decision.table, {*decision.columns.responses, decision.columns.person}
+    others = [at for at, name in enumerate(table.names) if at not in used and not role_by_name(str(name))]
+    tokens = tokenise(table, others)
+    valid = {*codebook.options, *options.category_values, *TRUTH_WORDS, 0, 1}
     is_valid = np.array([value in valid for value in tokens.vocabulary.values])
     holds_answers = tokens.tally[:, is_valid].sum(axis=1) > 0.3 * tokens.tally[:, 1:].sum(axis=1)
-    return [raw.names[others[at]] for at in np.flatnonzero(holds_answers)]
+    return [table.names[others[at]] for at in np.flatnonzero(holds_answers)]
 
 
-def _as_scored(
-    raw: RawTable, options: ReadOptions, present: list[int], codebook: Codebook
-) -> Responses | None:
-    """The data, if they hold points and not answers, as `to_frame` and `irtfit check --out` give them."""
-    is_plain = codebook.values == tuple(codebook.points) and not codebook.key
-    if options.categories is not None or options.key is not None or (is_plain and raw.scored_by is None):
+def _scored_by(decision: Decision, options: ReadOptions, codebook: Codebook) -> Codebook | None:
+    """The coding behind data that hold points and not answers, as `to_frame` and `check --out` give them."""
+    table, tokens = decision.table, decision.columns.tokens
+
+    def values_in(tally: Ints) -> set[Any]:
+        return {tokens.vocabulary.values[t] for t in np.flatnonzero(tally.any(axis=0))} - {
+            None,
+            *options.gap_values,
+        }
+
+    if table.scored_by is not None and values_in(tokens.tally) <= set(table.scored_by.points.tolist()):
+        return table.scored_by
+    is_keyed = (
+        np.array([str(table.names[at]) in codebook.key for at in decision.columns.responses])
+        if codebook.key
+        else np.zeros(1, dtype=bool)
+    )
+    tally = tokens.tally[is_keyed] if is_keyed.any() else tokens.tally
+    answers, values = set(codebook.options or codebook.values), values_in(tally)
+    shows_every_option = len(codebook.options) > 2 and tally[:, 1:].sum() >= _ENOUGH_TO_SHOW_EVERY_OPTION
+    if values <= answers and not shows_every_option:
         return None
-    keyed = [at for at in present if str(raw.names[at]) in codebook.key]
-    tokens = tokenise(raw, present if raw.scored_by else keyed or present)
-    used = np.flatnonzero(tokens.tally.any(axis=0)).tolist()
-    values = {tokens.vocabulary.values[token] for token in used} - {None, *options.missing_values}
-    if raw.scored_by is not None and values <= set(raw.scored_by.points.tolist()):
-        source = raw.scored_by
-    else:
-        answers, points = (
-            set(codebook.options or codebook.values),
-            {0, 1} if keyed else set(codebook.points.tolist()),
-        )
-        are_few = (
-            bool(keyed) and len(answers) > 2 and tokens.tally[:, 1:].sum() >= _ENOUGH_TO_SHOW_EVERY_OPTION
-        )
-        if (values <= answers and not are_few) or not {TRUTH_WORDS.get(v, v) for v in values} <= points:
-            return None
-        source = codebook
-    data = Responses.from_raw(raw, replace(options, categories=source.points.tolist()))
-    book = replace(data.codebook, values=source.values, reverse=source.reverse)
-    is_partial = (
-        len(book.values) > 2 and source.origin == "inferred"
-    )  # A sample may show only part of a scale.
-    return data.recoded(data.matrix, replace(book, origin="inferred") if is_partial else book)
+    points = {0, 1} if is_keyed.any() else set(codebook.points.tolist())
+    return (
+        codebook
+        if {TRUTH_WORDS.get(value, value) for value in values} <= points
+        and (codebook.key or answers != points)
+        else None
+    )

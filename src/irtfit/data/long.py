@@ -1,25 +1,27 @@
-"""Tables with a row a response: person, item and response. They never become persons x items."""
+"""The answers in a table with a row a response. They never become persons x items."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Floats, Ints
-from irtfit.data import matrix, roles
-from irtfit.data.limits import MOST_VALUES, require_within
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.data import matrix
+from irtfit.data.layout.decision import Decision
+from irtfit.data.limits import require_within
+from irtfit.data.numbers import numbers_of
 from irtfit.data.options import ReadOptions, as_list
-from irtfit.data.raw import Coded, RawTable
-from irtfit.data.scale import Tally
-from irtfit.data.tokens import tokenise
-from irtfit.errors import InputError, counted, listing
+from irtfit.data.raw import Coded
+from irtfit.data.tally import Tally
+from irtfit.errors import InputError, Remedy, counted, listing
 from irtfit.names import matching
 
-_ITEM_NAMES = ("item", "item_id", "itemid", "question", "question_id", "problem_id")
-_RESPONSE_NAMES = ("resp", "response", "correct", "score", "answer", "value")
+_MOST_OCCASIONS = 50
 
 
-@dataclass
+@dataclass(frozen=True)
 class Long:
     tally: Tally
     person_of: Ints
@@ -27,9 +29,10 @@ class Long:
     tokens: Ints
     persons: pd.Index
     weights: Floats | None
-    set_aside: dict[str, str]
+    rows: Ints
+    """Each response's row in the decision's table."""
+    tasks: dict[str, str]
     notes: list[str]
-    description = "long form, a row a response"
 
     def to_matrix(self, level_of: Ints, n_levels: int) -> matrix.ResponseMatrix:
         levels = level_of[self.item_of, self.tokens]
@@ -39,78 +42,87 @@ class Long:
         )
 
 
-def is_long(raw: RawTable, options: ReadOptions) -> bool:
-    if options.layout is not None:
-        return options.layout == "long"
-    if options.item is not None or options.response is not None:
-        return True
-    return len(raw.names) < 200 and None not in (_named(raw, _ITEM_NAMES), _named(raw, _RESPONSE_NAMES))
-
-
-def _named(raw: RawTable, usual: tuple[str, ...]) -> int | None:
-    names = [str(name).casefold().replace(" ", "_") for name in raw.names]
-    return next((names.index(name) for name in usual if name in names), None)
-
-
-def _columns(raw: RawTable, options: ReadOptions) -> list[int]:
-    ids = (at for at, name in enumerate(raw.names) if roles.role_by_name(str(name)) == "id")
-    guesses = {
-        "person": next(ids, None),
-        "item": _named(raw, _ITEM_NAMES),
-        "response": _named(raw, _RESPONSE_NAMES),
-    }
-    positions = []
-    for option, guess in guesses.items():
-        given = getattr(options, option)
-        position = guess if given is None else roles.find_column(raw, given, option)
-        if position is None:
-            raise InputError(
-                f"Long form needs a column for the {option}. Say which of {listing(raw.names, 12)} "
-                f"it is with `{option}` (--{option})."
-            )
-        positions.append(position)
-    if options.count is not None:
-        raise InputError("count applies to a table of patterns, and these data are in long form.")
-    return positions
-
-
-def read_long(raw: RawTable, options: ReadOptions) -> Long:
-    require_within("responses", raw.n_rows)
-    person_at, item_at, response_at = positions = _columns(raw, options)
-    person, item = (roles.tidy_labels(raw.coded(position)) for position in (person_at, item_at))
+def read_long(decision: Decision, options: ReadOptions) -> Long:
+    table, columns = decision.table, decision.columns
+    assert columns.person is not None and columns.item is not None
+    require_within("responses", table.n_rows)
+    person, item = (table.coded(position).tidied() for position in (columns.person, columns.item))
+    task = None if columns.task is None else table.coded(columns.task).tidied()
+    if task is not None and not table.roles:
+        item, task = _within_tasks(item, task)
     require_within("items", len(item.values))
-    tokens = tokenise(raw, [response_at])
-    if tokens.too_varied:
+    responses, vocabulary = columns.tokens.table[:, 0], columns.tokens.vocabulary
+    is_kept = (person.codes >= 0) & (item.codes >= 0)
+    if (orphans := ~is_kept & (responses > 0)).any():
+        row = decision.rows.number(int(orphans.argmax()))
         raise InputError(
-            f"More than {MOST_VALUES} different values stand in {raw.names[response_at]}, which is "
-            "too many for responses. Name the right column with `response` (--response)."
+            f"Row {row:,} has a response but no person or no item. Fill it in, or skip it.",
+            skip=[*as_list(options.skip), row],
         )
-    responses = tokens.table[:, 0]
-    is_labelled = (person.codes >= 0) & (item.codes >= 0)
-    if (orphans := ~is_labelled & (responses > 0)).any():
-        raise InputError(f"Row {orphans.argmax() + 1:,} has a response but no person or no item. Fill it in.")
-    if options.items is not None:
-        is_labelled &= np.isin(item.codes, matching(as_list(options.items), item.values, "items"))
-    notes: list[str] = []
-    rows = _without_repeats(np.flatnonzero(is_labelled), person, item, options.repeats, notes)
+    for option, is_wanted in (("items", True), ("ignore", False)):
+        if getattr(options, option) is not None:
+            is_kept &= (
+                _is_named(option, as_list(getattr(options, option)), item, task, table.set_aside) == is_wanted
+            )
+    if not is_kept.any():
+        raise InputError("No row with a person and an item is left.")
+    notes = ["long form, a row a response"]
+    rows: Ints = np.flatnonzero(is_kept)
+    if not table.roles and options.repeats != "all":
+        rows = _without_repeats(decision, rows, person, item, options, notes)
     (person_of, persons), (item_of, items) = _renumber(person, rows), _renumber(item, rows)
     responses = responses[rows]
 
     def locate(item: int, token: int) -> int:
-        return int(rows[((item_of == item) & (responses == token)).argmax()])
+        return decision.rows.number(rows[((item_of == item) & (responses == token)).argmax()])
 
-    size = len(tokens.vocabulary.values)
+    size = len(vocabulary.values)
     counts = np.bincount(item_of * size + responses, minlength=len(items) * size).reshape(-1, size)
-    tally = Tally(items, counts, tokens.vocabulary, locate)
-    weights = None if options.weight is None else _person_weights(raw, options, rows, person_of, persons)
-    used = {
-        *(str(raw.names[at]) for at in positions),
-        options.weight if isinstance(options.weight, str) else "",
-        "",
-    }
-    set_aside = {name: "not needed in long form" for name in map(str, raw.names) if name not in used}
-    index = pd.Index(persons, name=raw.names[person_at])
-    return Long(tally, person_of, item_of, responses, index, weights, set_aside, notes)
+    weights = None if options.weight is None else _person_weights(decision, options, rows, person_of, persons)
+    tasks = {}
+    if task is not None:
+        examples = np.empty(len(items), dtype=np.int64)
+        examples[item_of] = rows
+        tasks = {
+            str(name): str(task.cell(row))
+            for name, row in zip(items, examples.tolist(), strict=True)
+            if task.codes[row] >= 0
+        }
+    index = pd.Index(persons, name=table.names[columns.person])
+    return Long(
+        Tally(items, counts, vocabulary, locate),
+        person_of,
+        item_of,
+        responses,
+        index,
+        weights,
+        rows,
+        tasks,
+        notes,
+    )
+
+
+def _within_tasks(item: Coded, task: Coded) -> tuple[Coded, Coded | None]:
+    """Where tasks number their questions alike, an item is named by both."""
+    codes, pairs = pd.factorize(item.codes.astype(np.int64) * (len(task.values) + 1) + task.codes + 1)
+    if len(pairs) == len(np.unique(item.codes)):
+        return item, task
+    if (task.codes < 0).any() or (item.codes < 0).any():
+        return item, None
+    of_item, of_task = np.divmod(pairs, len(task.values) + 1)
+    return Coded(
+        codes, [f"{task.values[t - 1]}:{item.values[i]}" for t, i in zip(of_task, of_item, strict=True)]
+    ), task
+
+
+def _is_named(
+    option: str, patterns: list[Any], item: Coded, task: Coded | None, left_out: Collection[str]
+) -> Flags:
+    """For each row, whether the patterns pick its item or its task."""
+    chosen = np.array(matching(patterns, [*item.values, *(task.values if task else ()), *left_out], option))
+    return np.isin(item.codes, chosen) | (
+        task is not None and np.isin(task.codes, chosen[chosen >= len(item.values)] - len(item.values))
+    )
 
 
 def _renumber(column: Coded, rows: Ints) -> tuple[Ints, list[object]]:
@@ -119,26 +131,45 @@ def _renumber(column: Coded, rows: Ints) -> tuple[Ints, list[object]]:
     return codes, [column.values[code] for code in kept.tolist()]
 
 
-def _without_repeats(rows: Ints, person: Coded, item: Coded, keep: str | None, notes: list[str]) -> Ints:
+def _without_repeats(
+    decision: Decision, rows: Ints, person: Coded, item: Coded, options: ReadOptions, notes: list[str]
+) -> Ints:
     pairs = person.codes[rows].astype(np.int64) * len(item.values) + item.codes[rows]
     if np.diff(np.sort(pairs)).all():
         return rows
-    is_repeat = pd.Index(pairs).duplicated(keep="last" if keep == "last" else "first")
+    is_repeat = pd.Index(pairs).duplicated(keep="last" if options.repeats == "last" else "first")
     number, row = int(is_repeat.sum()), rows[is_repeat.argmax()]
-    if keep is None:
-        raise InputError(
-            f"{number} rows repeat a person and item, first row {row + 1} (person "
-            f"{person.values[person.codes[row]]}, item {item.values[item.codes[row]]}). Say which "
-            "response to keep with repeats='first' or 'last' (--repeats first)."
+    if options.repeats is not None:
+        notes.append(
+            f"{counted(number, 'repeat')} of a person and item dropped, keeping the {options.repeats}"
         )
-    notes.append(f"{counted(number, 'repeat')} of a person and item dropped, keeping the {keep}")
-    return rows[~is_repeat]
+        return rows[~is_repeat]
+    problem = (
+        f"{number} rows repeat a person and item, first row {decision.rows.number(row)} (person "
+        f"{person.cell(row)}, item {item.cell(row)})."
+    )
+    as_trials = Remedy("If they are trials that all count", repeats="all")
+    for at, name in enumerate(decision.table.names):
+        if (
+            str(name) in decision.columns.set_aside
+            and len((column := decision.table.coded(at)).values) <= _MOST_OCCASIONS
+        ):
+            column = column.taken(rows).tidied()
+            if pd.Index(pairs * (_MOST_OCCASIONS + 1) + column.codes).duplicated().sum() <= 0.05 * number:
+                raise InputError(
+                    f"{problem} They differ in {name}, which has the values {listing(column.values)}.",
+                    Remedy(
+                        f"To read one {name}", where={**(options.where or {}), str(name): column.values[0]}
+                    ),
+                    as_trials,
+                )
+    raise InputError(problem, Remedy("To keep the first of each (or the 'last')", repeats="first"), as_trials)
 
 
 def _person_weights(
-    raw: RawTable, options: ReadOptions, rows: Ints, person_of: Ints, persons: list[object]
+    decision: Decision, options: ReadOptions, rows: Ints, person_of: Ints, persons: list[object]
 ) -> Floats:
-    by_row = roles.numbers_of(raw, options.weight, "weight", rows)
+    by_row = numbers_of(decision, options.weight, "weight", rows)
     weights = np.empty(len(persons))
     weights[person_of] = by_row
     if (differs := weights[person_of] != by_row).any():

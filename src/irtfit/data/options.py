@@ -1,14 +1,19 @@
 """The options of `read`, checked and tidied."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
-from irtfit.data.codebook import Value
-from irtfit.data.tokens import canonical
+from irtfit.data.cells import canonical
+from irtfit.data.codebook import BLANK, Value
 from irtfit.errors import InputError, did_you_mean, listing
 
-_CHOICES = {"omitted": ("missing", "wrong"), "repeats": ("first", "last"), "layout": ("wide", "long")}
+_CHOICES = {
+    "not_reached": ("missing", "wrong"),
+    "repeats": ("first", "last", "all"),
+    "layout": ("wide", "long"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,8 @@ class ReadOptions:
     sheet: str | int | None = None
     categories: Any = None
     reverse: Any = None
-    omitted: str | None = None
+    omitted: Any = None
+    not_reached: str | None = None
     count: Any = None
     layout: str | None = None
     item: Any = None
@@ -31,6 +37,10 @@ class ReadOptions:
     repeats: str | None = None
     columns: Any = None
     encoding: str | None = None
+    ignore: Any = None
+    skip: Any = None
+    where: Any = None
+    transpose: bool = False
 
     @classmethod
     def given(cls, options: dict[str, Any]) -> "ReadOptions":
@@ -38,14 +48,27 @@ class ReadOptions:
             raise InputError(f"There is no option '{name}'.{did_you_mean(name, _NAMES)}")
         for name, choices in _CHOICES.items():
             if options.get(name) not in (None, *choices):
-                raise InputError(f"{name} must be '{choices[0]}' or '{choices[1]}', not {options[name]!r}.")
+                raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {options[name]!r}.")
+        if not isinstance(options.get("where") or {}, Mapping):
+            raise InputError("where must map columns to values, as in where={'wave': 1} (--where wave=1).")
         return cls(**options)
 
-    @property
+    @cached_property
     def missing_values(self) -> tuple[Value, ...]:
-        return tuple(v for v in map(canonical, as_list(self.missing)) if v is not None)
+        return tuple(dict.fromkeys(v for v in map(canonical, as_list(self.missing)) if v is not None))
 
-    @property
+    @cached_property
+    def omissions(self) -> tuple[Value, ...]:
+        """The codes that count as wrong, where `BLANK` stands for an empty cell."""
+        codes = [BLANK if code == "wrong" else code for code in map(canonical, as_list(self.omitted))]
+        return tuple(code for code in codes if code not in (None, "missing"))
+
+    @cached_property
+    def gap_values(self) -> tuple[Value, ...]:
+        """The codes that are no answer."""
+        return (*self.missing_values, *self.omissions)
+
+    @cached_property
     def category_values(self) -> tuple[Value, ...]:
         given = as_list(self.categories)
         values = tuple(v for v in map(canonical, given) if v is not None)

@@ -1,17 +1,19 @@
 """A table as it arrives, before anything is known about what its columns mean."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irtfit.arrays import Ints
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.data.cells import canonical
 from irtfit.data.codebook import Codebook
 from irtfit.data.limits import require_few_columns, require_within
-from irtfit.errors import InputError, listing
+from irtfit.errors import InputError, did_you_mean, listing
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,36 @@ class Coded:
     ordered: bool = False
 
     def cells(self) -> np.ndarray:
-        return np.array([*self.values, None], dtype=object)[self.codes]
+        return np.fromiter([*self.values, None], dtype=object)[self.codes]
+
+    def cell(self, row: int) -> Any:
+        return None if (code := self.codes[row]) < 0 else self.values[code]
+
+    def holds(self, meanings: Collection[Any]) -> Flags:
+        return np.array([canonical(value) in meanings for value in (*self.values, None)])[self.codes]
+
+    def taken(self, rows: Ints) -> "Coded":
+        return replace(self, codes=self.codes[rows]).compacted()
+
+    def compacted(self) -> "Coded":
+        """Without the values that no cell has, unless they are part of a declared order."""
+        is_used = np.zeros(len(self.values) + 1, dtype=bool)
+        is_used[self.codes] = True
+        if self.ordered or is_used[:-1].all():
+            return replace(self, values=list(self.values))
+        new_codes = np.append(is_used[:-1].cumsum() - 1, -1).astype(self.codes.dtype)
+        return Coded(new_codes[self.codes], list(compress(self.values, is_used)))
+
+    def tidied(self) -> "Coded":
+        """As ids or names: without padding, where a blank is empty and 7.0 is 7."""
+        labels = [
+            label.strip() or None
+            if isinstance(label, str)
+            else int(label) if isinstance(label, float) and label.is_integer() else label
+            for label in self.values
+        ]  # fmt: skip
+        codes, distinct = pd.factorize(np.fromiter([*labels, None], dtype=object))
+        return Coded(codes[self.codes], distinct.tolist())
 
 
 Column = np.ndarray | Coded
@@ -41,6 +72,10 @@ class RawTable:
     """What it came from, for the audit."""
     notes: list[str] = field(default_factory=list)
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """The wording of each column that has one."""
+    headings: Mapping[int, str] = field(default_factory=dict)
+    """What stands above the header, by the column's position."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """For a log whose reader knows them: the columns of the `person`, `item`, `response` and any `task`.
 
@@ -54,14 +89,65 @@ class RawTable:
     def __post_init__(self) -> None:
         require_few_columns(self.names)
         require_within("cells", len(self.names) * self.n_rows)
-        if len(set(map(str, self.names))) < len(self.names):
-            repeated = [name for name, n in Counter(map(str, self.names)).items() if n > 1 and name]
-            if repeated:
-                places = [at + 1 for at, name in enumerate(self.names) if str(name) == repeated[0]]
-                raise InputError(
-                    f"Column names are repeated: {listing(repeated)} ('{repeated[0]}' heads columns "
-                    f"{listing(places)}). Give each column its own name."
-                )
+
+    @property
+    def labels(self) -> pd.Index | None:
+        """The rows' own labels, unless they are merely counted from 0."""
+        index = self.index
+        is_count = isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None)
+        return None if is_count else index
+
+    def require_distinct(self, positions: Sequence[int]) -> None:
+        """Columns that are used must have names of their own."""
+        if len(set(names := list(map(str, self.names)))) == len(names):
+            return
+        counts = Counter(names)
+        if repeated := list(dict.fromkeys(names[at] for at in positions if counts[names[at]] > 1)):
+            places = [at + 1 for at, name in enumerate(names) if name == repeated[0]]
+            raise InputError(
+                f"Column names are repeated: {listing(repeated)} ('{repeated[0]}' heads columns "
+                f"{listing(places)}). Give each column its own name."
+            )
+
+    def find(self, name: Hashable, option: str) -> int:
+        """The position of a column that an option names. Letter case matters only where it must."""
+        names = list(map(str, self.names))
+        if str(name) in names:
+            self.require_distinct([names.index(str(name))])
+            return names.index(str(name))
+        folded = [at for at, other in enumerate(names) if other.casefold() == str(name).casefold()]
+        if len(folded) == 1:
+            return folded[0]
+        hint = did_you_mean(name, names) or f" The columns are {listing(names)}."
+        raise InputError(f"{option}: there is no column '{name}'.{hint}")
+
+    def row(self, row: int) -> list[Any]:
+        return [column.cell(row) if isinstance(column, Coded) else column[row] for column in self.columns]
+
+    def taken(self, rows: Ints) -> "RawTable":
+        columns = (
+            self.columns[:, rows]
+            if isinstance(self.columns, np.ndarray)
+            else [
+                column.taken(rows) if isinstance(column, Coded) else column[rows] for column in self.columns
+            ]
+        )
+        index = None if self.index is None else self.index[rows]
+        return replace(self, columns=columns, n_rows=len(rows), index=index)
+
+    def numbers(self, rows: Ints, positions: slice) -> Floats:
+        """Rows x columns, with NaN for text."""
+        if isinstance(self.columns, np.ndarray):
+            return self.columns[positions][:, rows].T.astype(float)
+
+        def numbers_in(column: Column) -> np.ndarray:
+            if not isinstance(column, Coded):
+                return column[rows]
+            column = replace(column, codes=column.codes[rows], ordered=False).compacted()
+            meanings = [np.nan if isinstance(m := canonical(value), str) else m for value in column.values]
+            return np.array([*meanings, None], dtype=float)[column.codes]
+
+        return np.column_stack(list(map(numbers_in, self.columns[positions]))).astype(float)
 
     def coded(self, position: int) -> Coded:
         column = self.columns[position]

@@ -12,18 +12,22 @@ import numpy as np
 import pandas as pd
 
 from irtfit.data.audit import Audit, Reading, audit
+from irtfit.data.background import Background
 from irtfit.data.codebook import Codebook
 from irtfit.data.coding import code
-from irtfit.data.keys import take_key
+from irtfit.data.gaps import Gaps, require_no_booklets, with_stops_marked
+from irtfit.data.layout import decide
+from irtfit.data.layout.decision import Decision
 from irtfit.data.limits import require_within
-from irtfit.data.long import is_long, read_long
+from irtfit.data.long import Long, read_long
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.options import ReadOptions
 from irtfit.data.raw import Coded, RawTable, from_memory
 from irtfit.data.readers import read_file
-from irtfit.data.wide import read_wide
+from irtfit.data.scale import refuse_false_zero
+from irtfit.data.wide import Wide, read_wide
 from irtfit.display import Block, Displayed
-from irtfit.errors import InputError
+from irtfit.errors import InputError, warn
 from irtfit.files import PathLike
 
 
@@ -35,6 +39,7 @@ class Responses(Displayed):
     choices: ResponseMatrix | None = None
     """The raw options behind keyed responses, as positions in `codebook.options`."""
     path: Path | None = None
+    _background: Background | None = None
     checked_for: object = None
     """The calibration that these responses were read for, and checked against."""
 
@@ -50,18 +55,22 @@ class Responses(Displayed):
         **more: Any,
     ) -> None:
         if isinstance(source, Responses):
+            if source.matrix.has_trials:
+                raise InputError(
+                    "These responses are read already, with their trials. Give the options to `read`."
+                )
             source, weight = source.to_frame(), source.matrix.weights if weight is None else weight
         given = {"items": items, "person": person, "weight": weight, "key": key, "missing": missing}
         options = ReadOptions.given({**given, "sheet": sheet, **more})
         with naming_file(source):
-            self._build(load_raw(source, options), options)
+            self._build(decide(load_raw(source, options), options), options)
         if isinstance(source, str | os.PathLike):
             self.path = Path(source).resolve()
 
     @classmethod
-    def from_raw(cls, raw: RawTable, options: ReadOptions) -> "Responses":
+    def from_decision(cls, decision: Decision, options: ReadOptions) -> "Responses":
         responses = cls.__new__(cls)
-        responses._build(raw, options)
+        responses._build(decision, options)
         return responses
 
     @classmethod
@@ -70,33 +79,53 @@ class Responses(Displayed):
     ) -> "Responses":
         responses = cls.__new__(cls)
         responses.matrix, responses.codebook = matrix, codebook
-        responses._persons, responses._reading = persons, Reading(layout, {}, [])
+        responses._persons, responses._reading = persons, Reading(layout)
         return responses
 
     def recoded(self, matrix: ResponseMatrix, codebook: Codebook, changes: Sequence[str] = ()) -> "Responses":
         """The same persons on another codebook."""
         responses = Responses.from_matrix(matrix, codebook, self._persons, "")
         responses._reading = replace(self._reading, recodings=[*self._reading.recodings, *changes])
-        responses.path = self.path
+        responses.path, responses._background = self.path, self._background
         if (codebook.items, codebook.options) == (self.codebook.items, self.codebook.options):
             responses.choices = self.choices
         return responses
 
-    def _build(self, raw: RawTable, options: ReadOptions) -> None:
-        if raw.n_rows == 0:
-            raise InputError("There is a header but no rows of responses below it.")
-        raw, key = take_key(raw, options)
-        if options.categories is None and (order := _declared_order(raw, options)):
+    def _build(self, decision: Decision, options: ReadOptions) -> None:
+        table, columns, gaps, stop = decision.table, decision.columns, None, None
+        if options.categories is None and not decision.key and (order := _declared_order(decision)):
             options = replace(options, categories=order)
-        table = read_long(raw, options) if is_long(raw, options) else read_wide(raw, options)
-        coding = code(table.tally, options, key)
-        self.codebook = coding.codebook
-        self.matrix = table.to_matrix(coding.level_of, len(coding.codebook.values))
+        answers: Wide | Long
+        if decision.is_long:
+            if options.not_reached is not None:
+                raise InputError("not_reached needs the items' order, which long form lacks. Use `missing`.")
+            answers = read_long(decision, options)
+        else:
+            require_no_booklets(gaps := Gaps.of(columns.tokens, options), options)
+            tokens, stop = with_stops_marked(columns.tokens, options)
+            answers = read_wide(decision, tokens, options)
+
+        coding = code(answers.tally, options, decision.key, stop)
+        self.codebook, self._persons = coding.codebook, answers.persons
+        self.matrix = answers.to_matrix(coding.level_of, len(coding.codebook.values))
         if coding.option_of is not None:
-            self.choices = table.to_matrix(coding.option_of, len(coding.codebook.options))
-        self._persons = table.persons
-        layout = "; ".join([raw.form, *raw.notes, table.description, *table.notes])
-        self._reading = Reading(layout, table.set_aside, coding.recodings + _labels_of(raw, self.codebook))
+            self.choices = answers.to_matrix(coding.option_of, len(coding.codebook.options))
+        elif options.categories is None and not options.omissions:
+            as_answered = self.matrix.mirrored(self.codebook.is_reversed) if options.reverse else self.matrix
+            refuse_false_zero(as_answered, self.codebook.values, options.missing_values)
+
+        names = list(map(str, self.codebook.items)) if table.texts else []
+        self.codebook.texts.update({name: table.texts[name] for name in names if name in table.texts})
+        self.codebook.tasks.update(answers.tasks if isinstance(answers, Long) else {})
+        self._background = Background.of(decision, answers)
+        self._reading = Reading(
+            "; ".join([table.form, *table.notes, *answers.notes]),
+            columns.set_aside,
+            decision.rows.skipped,
+            coding.recodings + _labels_of(table, self.codebook),
+            gaps,
+        )
+        warn(columns.doubts)
 
     @cached_property
     def persons(self) -> pd.Index:
@@ -113,6 +142,27 @@ class Responses(Displayed):
     def weights(self) -> pd.Series | None:
         weights = self.matrix.weights
         return None if weights is None else pd.Series(weights, self.persons, name="weight")
+
+    @property
+    def labels(self) -> pd.Series:
+        """Each item's wording, where the file gave one."""
+        return pd.Series(
+            [self.codebook.texts.get(str(item)) for item in self.items], self.items, name="label"
+        )
+
+    @property
+    def tasks(self) -> pd.Series:
+        """Each item's task, where the file gave one."""
+        return pd.Series([self.codebook.tasks.get(str(item)) for item in self.items], self.items, name="task")
+
+    @cached_property
+    def background(self) -> pd.DataFrame:
+        """A row a person: the columns that are not items. Of long form, those with one value a person."""
+        return (
+            pd.DataFrame(index=self.persons)
+            if self._background is None
+            else self._background.frame(self.persons)
+        )
 
     @cached_property
     def audit(self) -> Audit:
@@ -137,7 +187,7 @@ class Responses(Displayed):
 
     def require_dense_enough(self) -> None:
         """Before making any table of persons x items."""
-        empty = self.matrix.n_persons * self.matrix.n_items - len(self.matrix.answers)
+        empty = self.matrix.n_persons * self.matrix.n_items - int(self.matrix.persons_per_item.sum())
         require_within("empty cells as a table of persons x items", empty)
 
     def frame_of(self, table: np.ndarray) -> pd.DataFrame:
@@ -174,10 +224,12 @@ def read(
         missing: A value, or a list of them, that means no response.
         sheet: A workbook's sheet, by name or by position from 0.
         **more: `categories` (the valid responses, from low to high), `reverse` (items to
-            reverse), `omitted` (`"missing"` or `"wrong"`), `count` (the column that says how many
-            persons gave each pattern), `layout` (`"wide"` or `"long"`), `item` and `response` (the
-            columns of long form), `repeats` (`"first"` or `"last"`), `columns` (the fields of a
-            fixed-width file) and `encoding`.
+            reverse), `ignore` (columns that are not items), `skip` (rows to leave out), `where` (a
+            mapping from columns to the values of the rows to keep), `transpose` (the rows are items),
+            `omitted` (`"wrong"`, or the codes that count as wrong), `not_reached` (`"missing"` or
+            `"wrong"`), `count` (the column that says how many persons gave each pattern), `layout`
+            (`"wide"` or `"long"`), `item` and `response` (the columns of long form), `repeats`
+            (`"first"`, `"last"` or `"all"`), `columns` (the fields of a fixed-width file) and `encoding`.
     """
     return Responses(path, items, person, weight, key, missing, sheet, **more)
 
@@ -196,31 +248,32 @@ def naming_file(source: Any) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if not isinstance(source, str | os.PathLike) or str(Path(source)) in str(error):
-            raise
-        raise InputError(f"{Path(source)}: {error}") from None
+        if isinstance(source, str | os.PathLike) and str(Path(source)) not in str(error):
+            error.args = (f"{Path(source)}: {error}",)
+        raise
 
 
 def _labels_of(raw: RawTable, codebook: Codebook) -> list[str]:
     """The value labels of the first item that has any, for the audit."""
     for item in codebook.items if raw.value_labels else ():
-        if labels := raw.value_labels.get(str(item)):
+        labels = raw.value_labels.get(str(item))
+        if labels and labels.keys() >= set(codebook.values):
             return [
                 ", ".join(f"{value} means {labels[value]}" for value in codebook.values if value in labels)
             ]
     return []
 
 
-def _declared_order(raw: RawTable, options: ReadOptions) -> Sequence[Any]:
-    """The order that most columns of ordered text categories share."""
-    if isinstance(raw.columns, np.ndarray):
+def _declared_order(decision: Decision) -> Sequence[Any]:
+    """The order that most of the items share, where they are ordered categoricals of text."""
+    if isinstance(decision.table.columns, np.ndarray):
         return ()
+    columns = [decision.table.columns[at] for at in decision.columns.responses]
     orders = [
         tuple(column.values)
-        for column in raw.columns
+        for column in columns
         if isinstance(column, Coded) and column.ordered and all(isinstance(v, str) for v in column.values)
     ]
-    chosen = len(raw.names) if options.items is None else len(orders)
-    if not orders or (len(orders) < chosen / 2 and not is_long(raw, options)):
+    if len(orders) < len(columns) / 2:
         return ()
     return max(set(orders), key=lambda order: (orders.count(order), len(order), order))

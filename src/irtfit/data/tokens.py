@@ -1,39 +1,23 @@
 """Cells as one byte each, so that a whole table can be tallied before any value is judged."""
 
-import math
-import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from irtfit.arrays import Ints
 from irtfit.compiling import compiled
+from irtfit.data.cells import canonical
 from irtfit.data.codebook import Value
 from irtfit.data.limits import MOST_VALUES
 from irtfit.data.raw import Coded, RawTable
 
 EMPTY = 0
 
-_MISSING_WORDS = {"", "na", "n/a", "nan", ".", "null", "#n/a", "#null!", "<na>"}
-_NUMBER = re.compile(r"[+-]?(\d{1,30}[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 _DIGITS = 10
 _CELLS_AT_ONCE = 400_000
-
-
-def canonical(cell: Any) -> Value | None:
-    """A cell's meaning, whatever its spelling: a number, text in lower case, or `None` if empty."""
-    if not isinstance(cell, Number | np.bool_):
-        text = "" if cell is None else " ".join(str(cell).replace("\u2212", "-").split()).casefold()
-        if text in _MISSING_WORDS:
-            return None
-        if not _NUMBER.fullmatch(text):
-            return text
-        cell = text.replace(",", ".")
-    number = float(cell)
-    return None if math.isnan(number) else int(number) if number.is_integer() else number
 
 
 class Vocabulary:
@@ -48,13 +32,19 @@ class Vocabulary:
     def has_only_digits(self) -> bool:
         return len(self.values) == 1 + _DIGITS
 
+    def with_spare_token(self) -> "Vocabulary":
+        """With one more token, the last, that no value has."""
+        other = copy(self)
+        other.values, other.spellings = [*self.values, None], [*self.spellings, ""]
+        return other
+
     def tokens_of(self, cells: Sequence[Any]) -> Ints | None:
         """A token for each distinct cell of a column, or `None` if they are too many to be responses."""
         if len(cells) > 10 * MOST_VALUES:
             return None
         meanings = list(map(canonical, cells))
         distinct = set(meanings) - {None}
-        if len(distinct) > MOST_VALUES or len(distinct | self._tokens.keys()) > 256:
+        if len(distinct) > MOST_VALUES or len(distinct | self._tokens.keys()) > 255:
             return None
         for cell, value in zip(cells, meanings, strict=True):
             if value not in self._tokens:

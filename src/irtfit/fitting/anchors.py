@@ -19,13 +19,8 @@ from irtfit.models.spec import Spec, as_spec
 def reading_options(old: Model) -> dict[str, Any]:
     """What a file of the same test needs to be read as the anchors' own data were."""
     book = old.calibration.codebook
-    options = {
-        "key": book.key,
-        "missing": book.missing,
-        "categories": book.values if any(isinstance(value, str) for value in book.values) else None,
-        "omitted": book.omitted if book.omitted == "wrong" else None,
-    }
-    return {name: value for name, value in options.items() if value}
+    is_worded = any(isinstance(value, str) for value in book.values)
+    return book.reading_options() | ({"categories": book.values} if is_worded else {})
 
 
 def anchored(data: Responses, spec: Spec | None, old: Model) -> tuple[Responses, Spec, list[str]]:

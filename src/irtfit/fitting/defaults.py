@@ -16,5 +16,5 @@ def default_model(matrix: ResponseMatrix) -> str:
 def outline(matrix: ResponseMatrix) -> tuple[bool, int, float]:
     """Whether all items are binary, how many of them vary, and those items' median number of responses."""
     kinds = np.count_nonzero(matrix.counts, axis=1)
-    answered = matrix.counts.sum(axis=1)[kinds > 1]
+    answered = matrix.persons_per_item[kinds > 1]
     return bool(kinds.max() <= 2), len(answered), float(np.median(answered)) if len(answered) else 0.0

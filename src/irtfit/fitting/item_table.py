@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 
 from irtfit.arrays import Flags, Floats
+from irtfit.data.cells import TRUTH_WORDS, canonical
 from irtfit.data.codebook import Codebook, Value
 from irtfit.data.options import ReadOptions
 from irtfit.data.raw import RawTable
 from irtfit.data.responses import load_raw, naming_file
-from irtfit.data.scale import TRUTH_WORDS
-from irtfit.data.tokens import canonical
 from irtfit.errors import InputError, listing
 from irtfit.fitting.bank import Bank, item_names, levels_of_steps
 from irtfit.fitting.calibration import Calibration
@@ -27,6 +26,9 @@ from irtfit.fitting.calibration import Calibration
 def context_columns(calibration: Calibration) -> dict[str, Any]:
     book, parameters = calibration.codebook, calibration.parameters
     names, columns = list(map(str, book.items)), dict[str, Any]()
+    for column, by_item in (("label", book.texts), ("task", book.tasks)):
+        if by_item:
+            columns[column] = [by_item.get(name, "") for name in names]
     is_reversed = book.is_reversed
     if book.values != (0, 1) and book.origin != "assumed":
         columns["categories"] = _joined(book.values)
@@ -42,8 +44,10 @@ def context_columns(calibration: Calibration) -> dict[str, Any]:
         }
     if book.missing:
         columns["missing"] = _joined(book.missing)
-    if book.omitted != "missing":
-        columns["omitted"] = book.omitted
+    if book.omissions:
+        columns["omitted"] = _joined(book.omissions)
+    if book.not_reached:
+        columns["not_reached"] = book.not_reached
     for name, numbers, usual in (
         ("trait_mean", parameters.mean, 0),
         ("trait_covariance", parameters.covariance, np.eye(len(parameters.mean))),
@@ -129,8 +133,10 @@ def _coding(table: "_Table", intercepts: Floats, categories: Any) -> tuple[Codeb
         tuple(str(name) for name, turned in zip(names, is_reversed, strict=True) if turned),
         {str(name): key for name, key in zip(names, table.lists("key"), strict=True) if key},
         table.shared("options"),
-        "wrong" if table.shared("omitted") == ("wrong",) else "missing",
+        ReadOptions(omitted=table.shared("omitted")).omissions,
+        ReadOptions.given({"not_reached": next(iter(table.shared("not_reached")), None)}).not_reached,
         origin,
+        *(table.texts(column, names) for column in ("label", "task")),
     )
     return codebook, has_category[:, : len(values)]
 
@@ -160,6 +166,7 @@ class _Table:
     """Some rows of a table of items, whose columns are found whatever their letter case."""
 
     def __init__(self, raw: RawTable, rows: Flags | slice = slice(None)) -> None:
+        raw.require_distinct([at for at, name in enumerate(raw.names) if name != ""])
         self._raw, self._rows = raw, rows
         self._positions = {str(name).lower(): at for at, name in enumerate(raw.names)}
 
@@ -174,6 +181,10 @@ class _Table:
 
     def cells(self, name: str) -> np.ndarray | None:
         return self._raw.coded(self._positions[name]).cells()[self._rows] if name in self._positions else None
+
+    def texts(self, column: str, names: Sequence[Any]) -> dict[str, str]:
+        cells = self.cells(column)
+        return {} if cells is None else {str(n): str(c) for n, c in zip(names, cells, strict=True) if c}
 
     def lists(self, name: str) -> list[tuple[Value, ...]]:
         cells = self.cells(name)

@@ -177,7 +177,7 @@ class Model(Displayed):
         data: Responses,
     ) -> None:
         """Stop where the items that the data share with the model clearly run against it."""
-        parameters, slopes = self.calibration.parameters, np.zeros((len(data.items), self.n_factors))
+        parameters, slopes = self.calibration.parameters, np.zeros((data.matrix.n_items, self.n_factors))
         rows = np.flatnonzero(self.calibration.is_fitted)
         is_own = (
             data.codebook.items == self.calibration.codebook.items

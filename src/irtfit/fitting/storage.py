@@ -16,7 +16,7 @@ import numpy as np
 
 from irtfit import __version__
 from irtfit.arrays import Floats
-from irtfit.data.codebook import Codebook, Value
+from irtfit.data.codebook import BLANK, Codebook, Value
 from irtfit.engine.search import Convergence
 from irtfit.errors import InputError, listing
 from irtfit.files import PathLike, reading, require_fit_name, require_writable, writing
@@ -48,12 +48,19 @@ class _Item(msgspec.Struct):
     """The item's categories, as positions in the coding's values. Version 1 lacks them."""
 
 
-class _Coding(msgspec.Struct):
+class _Coding(msgspec.Struct, omit_defaults=True):
     values: tuple[Value, ...]
     missing: tuple[Value, ...]
     reverse: tuple[str, ...]
     key: dict[str, tuple[Value, ...]]
     options: tuple[Value, ...]
+    omissions: tuple[Value, ...] = ()
+    not_reached: Literal["missing", "wrong"] | None = None
+    texts: dict[str, str] = {}
+    tasks: dict[str, str] = {}
+
+
+class _CodingOfVersion1(msgspec.Struct):
     omitted: Literal["missing", "wrong"]
 
 
@@ -132,7 +139,7 @@ def load(path: PathLike) -> Fit:
             raise ValueError(f"its format is '{header.format}'")
         if header.format_version <= FORMAT_VERSION:
             saved = msgspec.json.decode(text, type=_SavedFit)
-            return _restore(_from_version_1(saved) if header.format_version == 1 else saved)
+            return _restore(_from_version_1(saved, text) if header.format_version == 1 else saved)
     except (
         msgspec.DecodeError,
         ValueError,
@@ -149,10 +156,12 @@ def load(path: PathLike) -> Fit:
     )
 
 
-def _from_version_1(saved: _SavedFit) -> _SavedFit:
+def _from_version_1(saved: _SavedFit, text: str) -> _SavedFit:
     """An item's categories were those seen, and its steps were numbered from 1 without gaps."""
     is_binary = all(np.count_nonzero(item.counts) <= 2 for item in saved.items)
     fixed = saved.spec.get("fixed", {})
+    if msgspec.convert(msgspec.json.decode(text)["coding"], _CodingOfVersion1).omitted == "wrong":
+        saved.coding.omissions = (BLANK,)
 
     def renumbered(values: dict[str, float], levels: list[int]) -> dict[str, float]:
         return {

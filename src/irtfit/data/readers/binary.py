@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irtfit.data.limits import require_within
+from irtfit.data.limits import LIMITS, require_within
 from irtfit.data.options import ReadOptions
 from irtfit.data.raw import Coded, RawTable, from_arrow, from_pandas
 from irtfit.data.readers.header import ROWS_TO_SNIFF, find_header
-from irtfit.errors import InputError, did_you_mean, listing
+from irtfit.errors import InputError, Remedy, did_you_mean, listing
 from irtfit.files import reading
 
 _DIMENSION = re.compile(rb'<dimension ref="(?:[A-Z]+\d+:)?([A-Z]+)(\d+)"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>(?!</c>)')
 
 
 @contextmanager
@@ -38,17 +39,25 @@ def _opening(path: Path, form: str) -> Iterator[None]:
 
 
 def read_workbook(path: Path, options: ReadOptions) -> RawTable:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, CellError
 
     with _opening(path, "a workbook"), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         _require_modest_workbook(path)
         with CalamineWorkbook.from_path(str(path)) as workbook:
             name = _choose_sheet(workbook, options.sheet)
-            rows = workbook.get_sheet_by_name(name).to_python()
+            rows = workbook.get_sheet_by_name(name).to_python(preserve_errors=True)
+    rows = [[cell.value if type(cell) is CellError else cell for cell in row] for row in rows]
     header = find_header(rows[:ROWS_TO_SNIFF], len(rows[0]) if rows else 0)
     cells = np.array(rows[header.first_data_row :], dtype=object).reshape(-1, len(rows[0]))
     columns = [Coded(codes, values.tolist()) for codes, values in map(pd.factorize, cells.T)]
-    return RawTable(header.names, columns, len(cells), form=f"workbook, sheet {name}", notes=header.notes)
+    return RawTable(
+        header.names,
+        columns,
+        len(cells),
+        form=f"workbook, sheet {name}",
+        notes=header.notes,
+        headings=header.headings,
+    )
 
 
 def _require_modest_workbook(path: Path) -> None:
@@ -59,18 +68,29 @@ def _require_modest_workbook(path: Path) -> None:
         require_within("bytes in a workbook", sum(entry.file_size for entry in archive.infolist()))
         for name in (name for name in archive.namelist() if "worksheets/" in name):
             with archive.open(name) as sheet:
-                if corner := _DIMENSION.search(sheet.read(4096)):
-                    columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
-                    require_within("cells in a sheet", columns * int(corner[2]))
+                corners = _DIMENSION.findall(sheet.read(4096))
+            if _area(corners) > LIMITS["cells in a sheet"]:  # Cells that are merely formatted take no memory.
+                require_within("cells in a sheet", _area(_FILLED_CELL.findall(archive.read(name))))
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    """From A1 to the farthest row and column of these cells."""
+    letters = max({letters for letters, _ in cells}, key=lambda letters: (len(letters), letters), default=b"")
+    columns = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+    return columns * max((int(row) for _, row in cells), default=0)
 
 
 def _choose_sheet(workbook: Any, sheet: str | int | None) -> str:
     names = workbook.sheet_names
     if sheet is None:
-        used = [name for name in names if len(names) == 1 or workbook.get_sheet_by_name(name).height]
+        shown = [
+            about.name for about in workbook.sheets_metadata if about.visible == type(about.visible).Visible
+        ]
+        used = [name for name in shown if len(shown) == 1 or workbook.get_sheet_by_name(name).height]
         if len(used) > 1:
+            largest = max(used, key=lambda name: workbook.get_sheet_by_name(name).height)
             raise InputError(
-                f"The workbook has the sheets {listing(used, 12)}. Choose one with `sheet` (--sheet)."
+                f"The workbook has the sheets {listing(used, 12)}.", Remedy("For the longest", sheet=largest)
             )
         return (used or names)[0]
     by_label = {str(at): name for at, name in enumerate(names)}
@@ -96,7 +116,8 @@ def read_statistical(path: Path, options: ReadOptions) -> RawTable:
         require_within("cells", (about.number_rows or 0) * about.number_columns)
         frame, about = read(str(path), disable_datetime_conversion=True, encoding=options.encoding)
     raw = from_pandas(frame, f"{program} file, with its declared missing values")
-    return replace(raw, index=None, value_labels=about.variable_value_labels)
+    texts = {name: text for name, text in about.column_names_to_labels.items() if text and text != name}
+    return replace(raw, index=None, value_labels=about.variable_value_labels, texts=texts)
 
 
 def read_parquet(path: Path, options: ReadOptions) -> RawTable:
@@ -107,9 +128,11 @@ def read_parquet(path: Path, options: ReadOptions) -> RawTable:
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
         require_within("bytes of text", sum(group.total_byte_size for group in groups))
         table = file.read()
-        # pandas writes its index last, and it holds the ids.
-        index = [
-            n for n in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(n, str)
-        ]
+        # pandas writes its index last, or a range only as its ends, and it holds the ids.
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
         order = sorted(range(table.num_columns), key=lambda at: table.column_names[at] not in index)
-        return from_arrow(table.select(order), "Parquet file")
+        raw = from_arrow(table.select(order), "Parquet file")
+        for ends in (entry for entry in index if isinstance(entry, dict)):
+            labels = pd.RangeIndex(ends["start"], ends["stop"], ends["step"], name=ends["name"])
+            raw = replace(raw, index=labels) if len(labels) == raw.n_rows else raw
+        return raw

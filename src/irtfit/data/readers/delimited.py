@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from irtfit.data.limits import require_few_columns, require_within
-from irtfit.data.raw import Coded, RawTable, arrow_column
+from irtfit.data.raw import Coded, Column, RawTable, arrow_column
 from irtfit.data.readers.header import ROWS_TO_SNIFF, Header, find_header, is_blank
 from irtfit.errors import InputError
 from irtfit.exports import unguarded
@@ -43,11 +43,13 @@ def read_delimited(content: bytes) -> RawTable:
         ) from None
     with using(-1):
         columns = map_tasks(arrow_column, table.columns)
+    if b'"' in content:
+        _refuse_open_quote(content, columns, separator)
     names = header.names
     if b"'" in content:
         names = unguarded(names)
         columns = [Coded(c.codes, unguarded(c.values)) if isinstance(c, Coded) else c for c in columns]
-    return RawTable(names, columns, len(table), form=form, notes=header.notes)
+    return RawTable(names, columns, len(table), form=form, notes=header.notes, headings=header.headings)
 
 
 def _lines(content: bytes) -> io.TextIOWrapper:
@@ -57,10 +59,13 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 def _rows(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row, after the number of the line on which it ends."""
     reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
+    last = 0
     try:
         for row in reader:
-            yield reader.line_num, row
+            yield (last := reader.line_num), row
     except (csv.Error, UnicodeDecodeError) as error:
+        if "field limit" in str(error):
+            raise _open_quote(last + 1) from None
         raise InputError(f"Line {reader.line_num:,} is not part of a table: {error}.") from None
 
 
@@ -71,7 +76,8 @@ def _sniff(content: bytes) -> tuple[str, int, list[tuple[int, list[str]]]]:
     for separator in (s for s in _SEPARATORS if s == "," or s.encode() in start):
         try:
             rows = list(islice(_rows(content, separator), ROWS_TO_SNIFF))
-        except InputError:
+        except InputError as error:
+            failure = error
             continue
         widths = Counter(len(row) for _, row in rows if not all(map(is_blank, row)))
         width = max(widths, key=lambda width: (widths[width] * (width > 1), width), default=1)
@@ -81,7 +87,7 @@ def _sniff(content: bytes) -> tuple[str, int, list[tuple[int, list[str]]]]:
         if best is None or score > best[0]:
             best = score, separator, width, rows
     if best is None:
-        raise InputError("The file does not start as a table does. Is a quotation mark left open?")
+        raise failure
     return best[1:]
 
 
@@ -102,10 +108,33 @@ def _parse(content: bytes, start: int, separator: str, width: int, has_quotes: b
     )
 
 
+def _refuse_open_quote(content: bytes, columns: list[Column], separator: str) -> None:
+    """A quotation mark that is never closed makes one cell of the rows that follow it."""
+    width = len(columns)
+    for cell in (v for c in columns if isinstance(c, Coded) for v in c.values if "\n" in v or "\r" in v):
+        lines = [line for line in cell.splitlines()[1:] if line.strip()]
+        is_rows = (
+            lines and cell.count(separator) >= (width - 1) * len(lines) and (width > 4 or len(lines) > 2)
+        )
+        if is_rows or (lines and content.count(b'"') % 2 and content.rstrip().endswith(lines[-1].encode())):
+            start = content.find(b'"' + cell.splitlines()[0].replace('"', '""').encode())
+            raise _open_quote(len(content[: start + 1].splitlines()))
+
+
+def _open_quote(line: int) -> InputError:
+    return InputError(
+        f"A quotation mark on line {line:,} is left open, and swallows the rows below. Close or remove it."
+    )
+
+
 def _ragged_row(content: bytes, separator: str, header: Header) -> InputError | None:
     rows, width = islice(_rows(content, separator), header.first_data_row, None), len(header.names)
     for line, row in rows:
         if len(row) != width and not all(map(is_blank, row)):
+            if (spanned := sum(len(cell.splitlines()) - 1 for cell in row if cell)) > 0 and "".join(
+                row
+            ).count(separator) >= width - 1:
+                return _open_quote(line - spanned)
             cut_short = len(row) < width and next(rows, None) is None
             cause = (
                 "The file may be cut short, or end with a note. Complete that line or remove it."

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from irtfit.data.scale import TRUTH_WORDS
-from irtfit.data.tokens import canonical
+from irtfit.data.cells import TRUTH_WORDS, canonical
 from irtfit.errors import InputError, counted
 
 ROWS_TO_SNIFF = 40
@@ -17,6 +16,8 @@ class Header:
     names: list[str]
     first_data_row: int
     notes: list[str]
+    headings: dict[int, str] = field(default_factory=dict)
+    """The row above the names, by position."""
 
 
 def is_blank(cell: Any) -> bool:
@@ -35,6 +36,10 @@ def find_header(rows: Sequence[Sequence[Any]], width: int) -> Header:
         or filled[at] == max(filled)
     )
     titles = sum(map(bool, filled[:at]))
+    above: Sequence[Any] = next((row for row in reversed(rows[:at]) if not all(map(is_blank, row))), [])
+    headings = {position: _label(cell) for position, cell in enumerate(above) if not is_blank(cell)}
+    if len(headings) > 1 and not _holds_responses(above) and (joined := _with_headings(rows[at], headings)):
+        return Header(joined, at + 1, ["two rows of headings joined"], headings)
     if any(_holds_responses(row) for row in rows[: at + 1]):
         at = next(at for at, row in enumerate(rows) if _holds_responses(row))
         names = [f"Item_{number}" for number in range(1, width + 1)]
@@ -47,7 +52,24 @@ def find_header(rows: Sequence[Sequence[Any]], width: int) -> Header:
         ends_blank = all(is_blank(row[-1]) for row in rows[at + 1 :] if len(row) == width)
         numbered = len({row[0] for row in rows[at + 1 :] if row}) == sum(map(bool, rows[at + 1 :]))
         names = ["", *names] if numbered and not ends_blank else [*names, ""] if ends_blank else names
-    return Header(names, at + 1, [f"{counted(titles, 'title row')} skipped"] if titles else [])
+    return Header(
+        names,
+        at + 1,
+        [f"{counted(titles, 'title row')} skipped"] if titles else [],
+        headings if len(headings) > 1 else {},
+    )
+
+
+def _with_headings(row: Sequence[Any], headings: dict[int, str]) -> list[str]:
+    """Names that are blank or repeated, completed by the merged cells above them; none if that fails."""
+    names, heading, joined = list(map(_label, row)), "", []
+    counts = Counter(names)
+    for position, name in enumerate(names):
+        heading = headings.get(position, heading)
+        is_repeated = name and counts[name] > 1
+        joined.append(f"{heading} {name}".strip() if is_repeated else name or headings.get(position, ""))
+    filled = list(filter(None, joined))
+    return joined if joined != names and len(set(filled)) == len(filled) else []
 
 
 def _is_no_title(row: Sequence[Any], width: int) -> bool:
@@ -63,6 +85,8 @@ def _label(cell: Any) -> str:
 def _holds_responses(row: Sequence[Any]) -> bool:
     """Whether a row is mostly short codes that recur or small numbers out of order, as names never are."""
     values = [value for value in map(canonical, row[:200]) if value is not None]
+    if values[:1] == ["id"] or values[:1] == ["name"]:
+        return False
     if all(isinstance(value, str) for value in values) and len(values) < 5:
         return False
     codes = Counter(v for v in values if not isinstance(v, str) or len(v) == 1 or v in TRUTH_WORDS)

@@ -24,9 +24,10 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
     if not content or content.isspace():
         raise InputError("The file is empty.")
     if encoding is None:
-        # Tables of codes look like noise to the library, so no candidate is refused for that.
-        match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100.0).best()
-        if match is None:
+        # Tables of codes look like noise to the library, so it only says which encodings are valid.
+        # Nearly anything is valid Windows-1252, which therefore comes last.
+        valid = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100.0)
+        if (match := min(valid, key=lambda match: match.encoding == "cp1252", default=None)) is None:
             raise InputError(_NOT_TEXT)
         encoding = match.encoding
     try:
