@@ -105,7 +105,7 @@ def many_parameters():
     }
     for name, (model, responses) in cases.items():
         exact = irtfit.fit(responses, model).items.filter(regex="se_(slope|intercept|guessing)")
-        with patch("irtfit.engine.covariance.MOST_EXACT_PARAMETERS", 0):
+        with patch("irtfit.inference.covariance.MOST_EXACT_PARAMETERS", 0):
             shares = irtfit.fit(responses, model).items[exact.columns] / exact
         print(name, shares.quantile([0.05, 0.95]).dropna(axis=1).round(3).to_dict("list"))
 

@@ -13,7 +13,7 @@ import peers
 import workloads
 
 import irtfit
-from irtfit.fitting.uncertainty import standard_errors
+from irtfit.inference.standard_errors import standard_errors
 from irtfit.parallel import using
 
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import plain
@@ -15,8 +16,9 @@ from scipy.optimize import minimize
 
 import irtfit
 from irtfit import Spec
-from irtfit.engine.information import observed_information
-from irtfit.models.families import FAMILIES
+from irtfit.inference.information import observed_information
+from irtfit.integration.grid.interpolation import Interpolation
+from irtfit.models.families import FAMILIES, Kind
 from irtfit.models.families.binary import Logistic
 
 TWO_SCALES = {"A": "q[1-4]", "B": "q[4-8]"}
@@ -41,20 +43,22 @@ def test_a_family_knows_its_derivatives(family):
     assert_allclose(chances.sum(axis=1), 1)
     for column, step in enumerate(1e-6 * np.eye(shape.shape[1])):
         ratio = family.probabilities(eta, shape + step) / family.probabilities(eta, shape - step)
-        assert_allclose(family.scores(eta, shape, chances)[:, column], np.log(ratio) / 2e-6, atol=1e-6)
+        assert_allclose(family.derivatives(eta, shape, chances)[:, column], np.log(ratio) / 2e-6, atol=1e-6)
+    ratio = family.probabilities(eta + 1e-6, shape) / family.probabilities(eta - 1e-6, shape)
+    assert_allclose(family.by_eta(eta, shape, chances), np.log(ratio) / 2e-6, atol=1e-6)
 
 
 class Slipping(Logistic):
     """A family of this test's own: P(correct) = (1 - slipping) logistic(eta + intercept)."""
 
-    name, extras = "slipping", {"slipping": (0.0, 0.5)}
+    name, extras = "slipping", {"slipping": Kind(0.0, 0.5, usual=0.05)}
 
     def probabilities(self, eta, shape):
         chances = super().probabilities(eta, shape) * (1 - shape[:, 1:2, None])
         chances[:, 0] += shape[:, 1:2]
         return chances
 
-    def scores(self, eta, shape, probabilities):
+    def derivatives(self, eta, shape, probabilities):
         (unknown, known), (wrong, right) = (
             super().probabilities(eta, shape).swapaxes(0, 1),
             probabilities.swapaxes(0, 1),
@@ -83,19 +87,17 @@ def test_a_new_family_needs_only_to_be_registered(monkeypatch, tmp_path):
     )
     fit.save(tmp_path / "fit.json")
     assert_frame_equal(irtfit.load(tmp_path / "fit.json").items, fit.items)
-    with pytest.raises(irtfit.InputError, match="only a saved fit"):
-        irtfit.Model.from_items(fit.items)
+    assert_frame_equal(irtfit.Model.from_items(fit.items).scores(data), fit.scores())
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_the_gradient_is_the_objectives(spec):
     data = plain.binary(400, plain.simple_structure(2, 4) + 0.5, guessing=0.1, missing=0.1)
-    search, rng = irtfit.fit(data, spec).estimate.search, np.random.default_rng(0)
-    search.settle()
-    x = search.x + search.unknowns.free * rng.uniform(0.02, 0.1, search.x.shape)
-    step = search.unknowns.free * rng.normal(0, 1e-6, x.shape)
-    change = search.objective(x + step).value - search.objective(x - step).value
-    assert change == pytest.approx(2 * np.vdot(search.objective(x).gradient, step), rel=1e-4)
+    solution, rng = irtfit.fit(data, spec).solution, np.random.default_rng(0)
+    x = solution.x + solution.map.free * rng.uniform(0.02, 0.1, solution.x.shape)
+    step = solution.map.free * rng.normal(0, 1e-6, x.shape)
+    change = solution.objective(x + step).value - solution.objective(x - step).value
+    assert change == pytest.approx(2 * np.vdot(solution.objective(x).gradient, step), rel=1e-4)
 
 
 @pytest.mark.parametrize("missing", [0, 0.1, 0.7])
@@ -107,19 +109,29 @@ def test_the_information_is_the_gradients_derivative(spec, missing):
     )
     if is_rated:  # Items of two widths, and one that is not fitted.
         data = data.assign(q2=data["q2"].clip(upper=data["q2"].min() + 1), q4=data["q4"].min())
-    search = irtfit.fit(data, spec).estimate.search
-    search.settle()
-    estimated = search.unknowns.free & (search.x > search.unknowns.lower + 1e-3)
-    steps = 1e-6 * np.eye(search.x.size)[estimated.ravel()].reshape(-1, *search.x.shape)
-    moved = [[search.objective(search.x + sign * step) for step in steps] for sign in (-1, 1)]
-    falls = (
-        np.array([(low.gradient - high.gradient)[estimated] for low, high in zip(*moved, strict=True)]) / 2e-6
-    )
-    rises = np.array([high.logliks - low.logliks for low, high in zip(*moved, strict=True)]) / 2e-6
-    weights = np.random.default_rng(0).random(rises.shape[1])
-    found = observed_information(search, estimated, weights, None)
-    assert_allclose(found.observed, falls, rtol=1e-4, atol=1e-3)
-    assert_allclose(found.spread, (rises * weights) @ rises.T, rtol=1e-5, atol=1e-5)
+    fit = irtfit.fit(data, spec)
+    solution, x = fit.solution, fit.solution.x
+    estimated = solution.map.free & (x > solution.map.lower + 1e-3)
+    steps = 1e-6 * np.eye(x.size)[estimated.ravel()].reshape(-1, *x.shape)
+    falls = [
+        (solution.objective(x - s).gradient - solution.objective(x + s).gradient)[estimated] for s in steps
+    ]
+    weights = np.random.default_rng(0).random(len(solution.sample.weights))
+    observed, spread = observed_information(solution, estimated, weights)
+    assert_allclose(observed, np.array(falls) / 2e-6, rtol=1e-4, atol=1e-3)
+
+    gradients = np.vstack(list(solution.pattern_gradients()))[:, estimated[solution.map.free]]
+    assert_allclose(spread, (gradients.T * weights) @ gradients, rtol=1e-5, atol=1e-5)
+    if spec.n_factors == 1:
+        step = np.random.default_rng(0).normal(size=len(steps))
+        moved = (solution.map.parameters(x + sign * np.tensordot(step, steps, 1)) for sign in (1, -1))
+        high, low = (
+            replace(fit.model.calibration, parameters=p).person_logliks(fit.data.matrix) for p in moved
+        )
+        of_person = solution.sample.pattern_of_person
+        assert_allclose(
+            (gradients @ step)[... if of_person is None else of_person], (high - low) / 2e-6, atol=0.05
+        )
 
 
 def test_a_general_optimiser_finds_the_same_maximum():
@@ -200,7 +212,7 @@ def test_fits_run_in_threads_and_after_a_fork():
 def test_the_standard_errors_of_many_items_are_close_to_the_exact_ones(monkeypatch, persons, missing):
     data = plain.binary(persons, 200, missing=missing)
     exact = irtfit.fit(data, "2pl").items
-    monkeypatch.setattr("irtfit.engine.covariance.MOST_EXACT_PARAMETERS", 10)
+    monkeypatch.setattr("irtfit.inference.covariance.MOST_EXACT_PARAMETERS", 10)
     approximate = irtfit.fit(data, "2pl").items
     assert_allclose(approximate[["se_slope", "se_intercept"]], exact[["se_slope", "se_intercept"]], rtol=0.05)
 
@@ -208,24 +220,22 @@ def test_the_standard_errors_of_many_items_are_close_to_the_exact_ones(monkeypat
 @pytest.mark.parametrize(
     ("simulate", "model"), [(plain.binary, "2pl"), (plain.binary, "3pl+prior"), (plain.ratings, "gpcm")]
 )
-def test_knots_give_the_grids_own_likelihood_and_gradient(simulate, model):
-    search = irtfit.fit(simulate(150, 900, missing=0.1), model).estimate.search
-    search.settle()
-    knots = search._knots(search.spacing)
-    exact, interpolated = search.objective(search.x), search.objective(search.x, knots)
-    assert knots.points.size < len(search.grid.weights)
-    assert_allclose(interpolated.logliks, exact.logliks, atol=1e-4)
+def test_interpolation_gives_the_grids_own_likelihood_and_gradient(monkeypatch, simulate, model):
+    solution = irtfit.fit(simulate(150, 900, missing=0.1), model).solution
+    interpolated = solution.integrator.integrate(solution.table)
+    monkeypatch.setattr(Interpolation, "where_quicker", lambda *_: None)
+    exact = solution.integrator.prepared(solution.table).integrate(solution.table)
+    assert 0 < abs(interpolated.loglik - exact.loglik) < 1e-3
     assert_allclose(interpolated.gradient, exact.gradient, atol=2e-3)
 
 
 @pytest.mark.parametrize(("items", "model"), [(16, "2f-2pl"), (1500, "2pl+prior")])
 def test_tiles_of_nodes_change_nothing(monkeypatch, items, model):
     fit, found = irtfit.fit(plain.binary(120, items, missing=0.2), model), []
-    search = fit.estimate.search
     for entries_in_cache in (0, 10**9):
-        monkeypatch.setattr("irtfit.engine.patterns._ENTRIES_IN_CACHE", entries_in_cache)
-        monkeypatch.setattr("irtfit.engine.patterns._TILE", 16)
-        point = search.objective(search.x)
-        found.append([point.logliks, point.gradient, fit.scores(), fit.predict()])
+        monkeypatch.setattr("irtfit.integration.grid.patterns._ENTRIES_IN_CACHE", entries_in_cache)
+        monkeypatch.setattr("irtfit.integration.grid.patterns._TILE", 16)
+        point = fit.solution.objective(fit.solution.x)
+        found.append([point.value, point.gradient, fit.scores(), fit.predict()])
     for tiled, whole in zip(*found, strict=True):
         assert_allclose(tiled, whole, rtol=1e-10, atol=1e-10)

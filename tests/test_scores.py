@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 
 import irtfit
 from irtfit import InputError, Model, Spec
-from irtfit.engine.series import Series
+from irtfit.scoring.series import Series
 
 STORED = Path(__file__).parent / "stored"
 CORRELATED = [[1.5, 0.6], [0.6, 0.8]]

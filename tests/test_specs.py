@@ -124,10 +124,9 @@ def test_a_learned_prior_shrinks_factors_that_the_data_do_not_need(model):
 @pytest.mark.parametrize("factors", [1, 2, 3, {"a": "q[1-6]", "b": ["q[5-9]", "q1?"]}])
 def test_the_learned_priors_gradient_is_the_derivative_of_its_density(factors):
     slopes = np.column_stack([np.full(12, 1.5), np.repeat([1.2, -1.2], 6)])
-    search = irtfit.fit(plain.binary(400, slopes), Spec("2pl", factors, priors="learned")).estimate.search
-    search.settle()
-    offset, step = np.random.default_rng(0).normal(size=(2, *search.x.shape)) * search.unknowns.free
-    x, alone = search.x + 0.1 * offset, search.penalty.alone
+    solution = irtfit.fit(plain.binary(400, slopes), Spec("2pl", factors, priors="learned")).solution
+    offset, step = np.random.default_rng(0).normal(size=(2, *solution.x.shape)) * solution.map.free
+    x, alone = solution.x + 0.1 * offset, solution.log_prior
     difference = (alone(x + 1e-6 * step).value - alone(x - 1e-6 * step).value) / 2e-6
     assert np.vdot(alone(x).gradient, step) == pytest.approx(difference, rel=1e-5)
 

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 import irtfit
 from irtfit.data.codebook import Codebook
 from irtfit.data.matrix import from_triples
-from irtfit.engine.information import observed_information, own_information
+from irtfit.inference.information import observed_information, own_information
 
 
 def with_trials(persons, items, most, levels=2, seed=0, least=0, factors=1):
@@ -105,9 +105,9 @@ def test_the_fit_is_the_maximum_and_its_errors_are_the_curvature():
 
 
 def test_the_information_of_a_long_test_is_the_diagonal_of_the_whole():
-    search = irtfit.fit(with_trials(100, 4, 3, levels=3), "gpcm").estimate.search
-    free = search.unknowns.free
-    whole, own = observed_information(search, free, None, None).observed, own_information(search)
+    solution = irtfit.fit(with_trials(100, 4, 3, levels=3), "gpcm").solution
+    free = solution.map.free
+    whole, own = observed_information(solution, free)[0], own_information(solution)
     rows, columns = np.nonzero(free)
     is_own = rows[:, None] == rows
     np.testing.assert_allclose(

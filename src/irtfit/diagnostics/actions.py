@@ -9,7 +9,6 @@ from irtfit.arrays import Floats
 from irtfit.diagnostics.classical import Classical
 from irtfit.errors import listing
 from irtfit.fitting.fit import Fit
-from irtfit.models.families import UNIT_SLOPE
 
 LARGE_MISFIT = 0.10
 """The RMSD threshold of Joo et al. (2021)."""
@@ -31,7 +30,7 @@ def decide(fit: Fit, table: pd.DataFrame, sizes: Floats, classical: Classical) -
         status=fit.statuses,
         size=sizes,
         strength=fit.model.for_all_items(np.linalg.norm(standard, axis=1) * np.where(against, -1, 1)),
-        unit_slope=fit.model.items["family"].isin(list(UNIT_SLOPE)),
+        unit_slope=fit.model.for_all_items(parameters.layout.has_unit_slope.astype(float)) == 1,
         flags=[listing(statistics[flagged], 9) for flagged in by_statistic["flagged"]],
         tested=np.isfinite(by_statistic["p"]).any(axis=1),
         keyed=[str(name) in calibration.codebook.key for name in names],

@@ -12,10 +12,10 @@ from irtfit.diagnostics import bootstrap
 from irtfit.diagnostics.check import ItemCheck
 from irtfit.diagnostics.design import LEAST_PERSONS, NOT_FOR_TRIALS, Design
 from irtfit.diagnostics.statistics import CHI_SQUARES, MCKINLEY_MILLS, Evidence, Recipe
-from irtfit.engine.estimate import Estimate
-from irtfit.engine.likelihood import Sample
 from irtfit.errors import InputError, counted
+from irtfit.estimation.solution import Solution
 from irtfit.fitting.fit import Fit
+from irtfit.integration.sample import Sample
 from irtfit.parallel import Progress
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -39,14 +39,14 @@ def check_items(
     return analysis.conclude(draws, seed)
 
 
-def fitted_data(fit: Any) -> tuple[Responses, Estimate]:
+def fitted_data(fit: Any) -> tuple[Responses, Solution]:
     if not isinstance(fit, Fit):
         raise InputError(f"This needs the result of irtfit.fit, not {type(fit).__name__}.")
-    if fit.data is None or fit.estimate is None:
+    if fit.data is None or fit.solution is None:
         raise InputError(
             "A saved fit does not hold its responses. Fit them again: irtfit.fit(data, saved.spec)."
         )
-    return fit.data, fit.estimate
+    return fit.data, fit.solution
 
 
 class _Analysis:
@@ -56,26 +56,25 @@ class _Analysis:
         self, fit: Fit, names: tuple[str, ...], method: str, groups: int, will_bootstrap: bool
     ) -> None:
         self.fit, self.names, self.method = fit, names, method
-        search, calibration = fitted_data(fit)[1].search, fit.model.calibration
-        self.design = design = Design.of(calibration, search.sample.matrix)
-        is_same = design.matrix is search.sample.matrix
-        search = search.on(
-            search.sample if is_same else Sample(design.matrix, design.layout, design.cell_of_answer)
+        fitted, calibration = fitted_data(fit)[1], fit.model.calibration
+        self.design = design = Design.of(calibration, fitted.sample.matrix)
+        is_same = design.matrix is fitted.sample.matrix
+        solution = (
+            fitted if is_same else fitted.on(Sample(design.matrix, design.layout, design.cell_of_answer))
         )
-        search.settle()
-        self.free = search.unknowns.free[: design.layout.n_items]
+        self.free = solution.map.free[solution.map.items]
 
         def abilities() -> Floats:
-            matrix = calibration.modelled(fitted_data(fit)[1].search.sample.matrix)
+            matrix = calibration.modelled(fitted.sample.matrix)
             return calibration.abilities(matrix, method)[0][matrix.lengths > 0]
 
         # The actions weigh a misfit by its RMSD beyond sampling noise, which the replicates show.
         wanted = tuple(dict.fromkeys([*names, "rmsd"])) if will_bootstrap else names
         recipe = Recipe(design, wanted, groups)
-        self.absences = self._absences(recipe, len(search.grid.weights))
+        self.absences = self._absences(recipe, len(solution.integrator.quadrature(solution.table).weights))
         possible = tuple(name for name in wanted if (self.absences[name] == "").any())
         self.real = Evidence(
-            recipe if possible == wanted else replace(recipe, names=possible), search, abilities
+            recipe if possible == wanted else replace(recipe, names=possible), solution, abilities
         )
         self.values: dict[str, Floats] = {}
         self.dfs: dict[str, Floats] = {}

@@ -8,11 +8,11 @@ from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled
 from irtfit.diagnostics.design import Design
 from irtfit.diagnostics.statistics import Evidence
-from irtfit.engine.likelihood import Sample
-from irtfit.engine.modes import find_modes
-from irtfit.engine.search import Search
+from irtfit.estimation.solution import Solution
+from irtfit.integration.sample import Sample
 from irtfit.models.rotation import LOGISTIC_TO_NORMAL
 from irtfit.parallel import Progress, map_tasks
+from irtfit.scoring.modes import find_modes
 
 LEAST_REPLICATES = 20
 _ROUGH_TOLERANCE, _TOLERANCE = 0.2, 0.01
@@ -35,22 +35,24 @@ class Replicates:
 def run_bootstrap(
     real: Evidence, method: str, number: int, seed: int, progress: Progress | None
 ) -> Replicates:
-    recipe, design, search = real.recipe, real.recipe.design, real.search
-    layout, grid = design.layout, search.grid
-    cumulative_prior = np.cumsum(grid.weights)
+    recipe, design, solution = real.recipe, real.recipe.design, real.solution
+    layout, rule = design.layout, solution.integrator.quadrature(solution.table)
+    cumulative_prior = np.cumsum(rule.weights)
     is_last = np.arange(design.matrix.n_levels - 1) >= layout.categories[:, None] - 1
 
-    def thresholds_of(fitted: Search) -> Floats:
-        chances = design.by_item(fitted.unknowns.probabilities(fitted.x, grid.nodes))
-        up_to = np.where(is_last[:, :, None], 2.0, np.cumsum(chances[:, :-1], axis=1))
+    def thresholds_of(fitted: Solution) -> Floats:
+        probabilities = design.by_item(
+            layout.probabilities(fitted.table, layout.eta(fitted.table, rule.points))
+        )
+        up_to = np.where(is_last[:, :, None], 2.0, np.cumsum(probabilities[:, :-1], axis=1))
         return np.ascontiguousarray(up_to.transpose(2, 0, 1))
 
-    thresholds = thresholds_of(search)
+    thresholds = thresholds_of(solution)
     redraws = _redraws(design)
 
     def replicate(index: int) -> tuple[dict[str, tuple[Floats, Floats | None]], Floats, bool]:
         rng = np.random.default_rng([seed, index, 1])  # Never the stream of a user's default_rng(seed).
-        # Abilities from the grid give the same patterns as normal ones do, to the grid's accuracy.
+        # Abilities from the rule give the same patterns as normal ones do, to the rule's accuracy.
         nodes = cumulative_prior.searchsorted(rng.random(design.matrix.n_persons) * cumulative_prior[-1])
         uniforms = rng.random(len(design.items))
 
@@ -62,16 +64,16 @@ def run_bootstrap(
         source = thresholds
         for _ in range(redraws):
             source = (
-                source + thresholds - thresholds_of(search.refit(sample_from(source), _ROUGH_TOLERANCE)[0])
+                source + thresholds - thresholds_of(solution.refit(sample_from(source), _ROUGH_TOLERANCE))
             )
         sample = sample_from(source)
-        refit, converged = search.refit(sample, _TOLERANCE)
+        refit = solution.refit(sample, _TOLERANCE)
 
         def abilities() -> Floats:
-            theta = refit.eap()
+            parameters = refit.parameters
+            theta = parameters.population.abilities_at(refit.integrator.abilities(refit.table).T).T
             if method == "eap":
                 return theta
-            parameters = refit.unknowns.parameters(refit.x)
             return find_modes(parameters, design.cell_of_answer, sample.matrix, theta, method)[0]
 
         evidence = Evidence(recipe, refit, abilities)
@@ -79,7 +81,7 @@ def run_bootstrap(
         lacks_category = np.count_nonzero(sample.matrix.counts, axis=1) < layout.categories
         for values, _ in found.values():
             values[lacks_category] = np.nan
-        return found, refit.unknowns.standard_table(refit.x), converged
+        return found, refit.table, refit.convergence.converged
 
     found, tables, converged = zip(*map_tasks(replicate, range(number), progress), strict=True)
     values = {name: np.array([each[name][0] for each in found]) for name in recipe.names}
@@ -98,7 +100,7 @@ def _redraws(design: Design) -> int:
     """
     if design.answered.mean() < design.matrix.lengths.mean() ** 2:
         return 0
-    return 2 if "guessing" in design.layout.kinds else 1
+    return 2 if design.layout.extras else 1
 
 
 @compiled
@@ -126,10 +128,10 @@ def parameter_shifts(real: Evidence, tables: Floats) -> Floats:
         is_linear = layout.is_intercept | layout.kinds["slope"]
         return np.where(is_linear, table / np.sqrt(LOGISTIC_TO_NORMAL**2 + squares), table)
 
-    shifts = bounded(tables) - bounded(real.search.unknowns.standard_table(real.search.x))
-    # Guessing on a short test is too weakly determined for `_redraws` to hold it still, so there
+    shifts = bounded(tables) - bounded(real.solution.table)
+    # Asymptotes on a short test are too weakly determined for `_redraws` to hold them still, so there
     # each item gets the shifts of all.
-    if "guessing" in layout.kinds and shifts[0].size <= min(_MOST_SHIFTS, len(shifts) / 2):
+    if layout.extras and shifts[0].size <= min(_MOST_SHIFTS, len(shifts) / 2):
         return np.repeat(shifts.reshape(len(shifts), 1, -1), layout.n_items, axis=1)
     return shifts
 

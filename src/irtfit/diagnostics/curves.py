@@ -47,10 +47,11 @@ class Curves:
         points = calibration.codebook.points[calibration.has_category[position]]
         length = parameters.signed_lengths()[row]
         direction = parameters.slopes[row] / length if length else np.eye(layout.factors)[0]
-        along = direction @ parameters.abilities_at(self.evidence.search.grid.nodes)
+        spread_out = self.evidence.tabulation
+        along = spread_out.eta[row] / (length or 1) + direction @ parameters.population.mean
 
         order = np.argsort(along)
-        counts = self.evidence.posterior_counts[layout.first_cell[row] :][: len(points), order]
+        counts = spread_out.counts[layout.first_cell[row] :][: len(points), order]
         mass = counts.sum(axis=0)
         number = int(np.clip(mass.sum() // 12, 2, _GROUPS))
         group = ((np.cumsum(mass) - mass / 2) / mass.sum() * number).astype(int).clip(max=number - 1)
@@ -65,12 +66,12 @@ class Curves:
         limits = {"low": np.maximum(centre - margin, ends[0]), "high": np.minimum(centre + margin, ends[1])}
         groups = pd.DataFrame({"ability": ability / n, "n": n, "observed": total / n, **limits})
 
-        spread = float(np.sqrt(direction @ parameters.covariance @ direction))
-        abilities = direction @ parameters.mean + spread * np.linspace(-3, 3, 61)
+        spread = float(np.sqrt(direction @ parameters.population.covariance @ direction))
+        abilities = direction @ parameters.population.mean + spread * np.linspace(-3, 3, 61)
         cell = layout.first_cell[row : row + 1]
         fitted = next(
             points @ own.family.probabilities(length * abilities[None], shape)[0]
-            for own, _, shape, _ in layout.by_group(parameters.table, cell)
+            for own, _, shape, _ in layout.by_batch(parameters.table, cell)
             if len(shape)
         )
         return Curve(abilities, fitted, groups, (float(ends[0]), float(ends[1])))

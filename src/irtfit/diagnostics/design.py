@@ -7,9 +7,9 @@ import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints, starts_of
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine.lineup import Lineup
 from irtfit.fitting.calibration import Calibration
 from irtfit.models.layout import Layout
+from irtfit.scoring.lineup import Lineup
 
 LEAST_PERSONS = 30
 """Behind a statistic of an item or of a pair."""
@@ -101,6 +101,6 @@ class Design:
     def by_item(self, by_cell: Floats) -> Floats:
         """Cells x anything as items x categories x anything, with 0 past an item's last category."""
         table = by_cell
-        if len(self.layout.groups) > 1:
+        if len(self.layout.batches) > 1:
             table = by_cell[self.cell_of_answer] * (self.cell_of_answer >= 0)[:, None]
         return table.reshape(self.layout.n_items, self.matrix.n_levels, -1)

@@ -8,8 +8,8 @@ from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled, inlined
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.diagnostics.design import Design
-from irtfit.engine.lineup import Lines, Lineup
 from irtfit.models.parameters import Parameters
+from irtfit.scoring.lineup import Lines, Lineup
 
 TIE = 1e-9
 """Abilities this close are equal, and differ only by rounding."""
@@ -34,7 +34,7 @@ class _Places(NamedTuple):
     persons: Ints
     categories: Ints
     abilities: Floats
-    chances: Floats
+    probabilities: Floats
     """Categories x places."""
     weights: Floats
     """By person."""
@@ -64,10 +64,10 @@ def group_tables(
     lengths = parameters.signed_lengths()
     for slab in lineup.slabs:
         eta = abilities[slab.rows] * lengths[slab.item_of_row, None]
-        chances = slab.group.family.probabilities(
-            eta, parameters.table[slab.item_of_row, slab.group.shape_columns]
+        probabilities = slab.batch.family.probabilities(
+            eta, parameters.table[slab.item_of_row, slab.batch.shape_columns]
         )
-        by_place = np.ascontiguousarray(chances.swapaxes(0, 1)).reshape(slab.group.categories, -1)
+        by_place = np.ascontiguousarray(probabilities.swapaxes(0, 1)).reshape(slab.batch.categories, -1)
         persons, categories = lines.persons[slab.rows].ravel(), lines.categories[slab.rows].ravel()
         places = _Places(persons, categories, abilities[slab.rows].ravel(), by_place, design.weights)
         origin = slab.rows.start * lineup.width
@@ -125,26 +125,26 @@ def _tabulate(items: Ints, firsts: Ints, ends: Ints, places: _Places, tables: Gr
 
 @inlined
 def _add_counts(places: _Places, low: int, high: int, observed: Floats, expected: Floats) -> None:
-    for k in range(len(places.chances)):
+    for k in range(len(places.probabilities)):
         given = chance = 0.0
         for at in range(np.uint64(low), np.uint64(high)):
             weight = places.weights[np.uint32(places.persons[at])]
             given += weight * (places.categories[at] == k)
-            chance += weight * places.chances[k, at]
+            chance += weight * places.probabilities[k, at]
         observed[k], expected[k] = given, chance
 
 
 @inlined
 def _add_moments(places: _Places, low: int, high: int, products: Floats, residuals: Floats) -> None:
-    chances = places.chances
+    probabilities = places.probabilities
     for at in range(np.uint64(low), np.uint64(high)):
         weight, mean, variance = places.weights[np.uint32(places.persons[at])], 0.0, 0.0
-        for k in range(len(chances)):
-            mean += k * chances[k, at]
-            for other in range(len(chances)):
-                products[k, other] += weight * chances[k, at] * chances[other, at]
-        for k in range(len(chances)):
-            variance += (k - mean) ** 2 * chances[k, at]
+        for k in range(len(probabilities)):
+            mean += k * probabilities[k, at]
+            for other in range(len(probabilities)):
+                products[k, other] += weight * probabilities[k, at] * probabilities[other, at]
+        for k in range(len(probabilities)):
+            variance += (k - mean) ** 2 * probabilities[k, at]
         square = (places.categories[at] - mean) ** 2
         residuals[0] += weight * square
         residuals[1] += weight * variance

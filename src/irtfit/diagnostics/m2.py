@@ -12,8 +12,7 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints, runs, starts_of
 from irtfit.diagnostics.design import Design
-from irtfit.engine.curves import chances_at, parameter_scores
-from irtfit.engine.search import Search
+from irtfit.estimation.solution import Solution
 from irtfit.parallel import sum_tasks
 
 MOST_MOMENTS = 5500
@@ -43,32 +42,32 @@ class Moments:
         return len(self.cells) + len(self.first)
 
 
-class AtNodes:
-    """The fitted model on a grid that is a little finer than the fit's own."""
+class AtPoints:
+    """The fitted model at the points of a fine rule for the population."""
 
-    def __init__(self, design: Design, search: Search) -> None:
-        self.search, self.grid = search, search.grid_for_x(0.8 * search.spacing, search.radius + 0.5)
-        self.table = search.unknowns.standard_table(search.x)
-        self.chances = chances_at(design.layout, self.table, self.grid.nodes).copy()
-        """Cells x nodes."""
-        chances, scores = design.by_item(self.chances), np.arange(design.matrix.n_levels)
-        self.means = scores @ chances
-        """Items x nodes: the mean of each item's score, as `variances` has its variance."""
-        self.variances = ((scores[:, None] - self.means[:, None]) ** 2 * chances).sum(axis=1)
+    def __init__(self, design: Design, solution: Solution) -> None:
+        self.solution, self.table, layout = solution, solution.table, design.layout
+        self.rule = solution.integrator.quadrature(self.table, finer=True)
+        self.probabilities = layout.probabilities(self.table, layout.eta(self.table, self.rule.points))
+        """Cells x points."""
+        probabilities, scores = design.by_item(self.probabilities), np.arange(design.matrix.n_levels)
+        self.means = scores @ probabilities
+        """Items x points: the mean of each item's score, as `variances` has its variance."""
+        self.variances = ((scores[:, None] - self.means[:, None]) ** 2 * probabilities).sum(axis=1)
 
 
-def m2(moments: Moments, model: AtNodes, mean_products: Floats) -> tuple[float, int, float]:
+def m2(moments: Moments, model: AtPoints, mean_products: Floats) -> tuple[float, int, float]:
     """The statistic, its degrees of freedom, and the typical number of persons behind a moment."""
     from scipy.linalg import cholesky, solve_triangular
 
-    first, second, count = moments.first, moments.second, model.search.unknowns.count
-    at_nodes = np.vstack([model.chances[moments.cells], model.means[first] * model.means[second]])
-    expected = at_nodes @ model.grid.weights
+    first, second, count = moments.first, moments.second, model.solution.map.count
+    at_points = np.vstack([model.probabilities[moments.cells], model.means[first] * model.means[second]])
+    expected = at_points @ model.rule.weights
     gaps = (
         np.concatenate([_proportions(moments.design)[moments.cells], mean_products[first, second]]) - expected
     )
 
-    covariance = _covariance(moments, model, at_nodes - expected[:, None])
+    covariance = _covariance(moments, model, at_points - expected[:, None])
     overlap, persons = _overlap(moments)
     covariance *= overlap
     covariance[np.diag_indices_from(covariance)] *= 1 + 1e-10
@@ -84,21 +83,22 @@ def m2(moments: Moments, model: AtNodes, mean_products: Floats) -> tuple[float, 
     return float(gaps[count:] @ gaps[count:]), len(moments) - count, persons
 
 
-def _derivatives(moments: Moments, model: AtNodes) -> Floats:
+def _derivatives(moments: Moments, model: AtPoints) -> Floats:
     """Moments x free parameters."""
-    design, layout, cells, weights = moments.design, moments.design.layout, moments.cells, model.grid.weights
-    of_chances = (
-        parameter_scores(layout, model.table, model.grid.nodes, model.chances) * model.chances[:, None]
+    design, layout, cells, weights = moments.design, moments.design.layout, moments.cells, model.rule.weights
+    of_probabilities = (
+        layout.derivatives(model.table, model.rule.points, model.probabilities) * model.probabilities[:, None]
     )
-    of_means = np.arange(design.matrix.n_levels) @ design.by_item(of_chances.reshape(layout.n_cells, -1))
+    of_means = np.arange(design.matrix.n_levels) @ design.by_item(
+        of_probabilities.reshape(layout.n_cells, -1)
+    )
     of_products = of_means.reshape(layout.n_items, layout.width, -1) @ (model.means * weights).T
 
     tables, pairs = np.zeros((len(moments), *model.table.shape)), np.arange(len(cells), len(moments))
-    tables[np.arange(len(cells)), layout.item_of_cell[cells]] = of_chances[cells] @ weights
+    tables[np.arange(len(cells)), layout.item_of_cell[cells]] = of_probabilities[cells] @ weights
     for item, partner in ((moments.first, moments.second), (moments.second, moments.first)):
         tables[pairs, item] = of_products[item, :, partner]
-    unknowns = model.search.unknowns
-    return unknowns.chain_gradients(model.search.x, tables)[:, unknowns.free]
+    return model.solution.map.chain_gradients(model.solution.x, tables)[:, model.solution.map.free]
 
 
 def _proportions(design: Design) -> Floats:
@@ -108,19 +108,19 @@ def _proportions(design: Design) -> Floats:
     return counts / np.bincount(layout.item_of_cell, counts)[layout.item_of_cell]
 
 
-def _covariance(moments: Moments, model: AtNodes, centred: Floats) -> Floats:
+def _covariance(moments: Moments, model: AtPoints, centred: Floats) -> Floats:
     """For one person: the covariance through the trait, plus that through each shared item."""
-    layout, weights, means = moments.design.layout, model.grid.weights, model.means
+    layout, weights, means = moments.design.layout, model.rule.weights, model.means
     covariance = (centred * weights) @ centred.T
 
     first, second = moments.items
     for item, size in enumerate(layout.categories.tolist()):
         involved = np.flatnonzero((first == item) | (second == item))
-        chances = model.chances[layout.first_cell[item] :][:size]
+        probabilities = model.probabilities[layout.first_cell[item] :][:size]
         partners = (first[involved] + second[involved] - item)[size - 1 :]
-        of_categories = np.eye(size)[1:, :, None] - chances[1:, None]
+        of_categories = np.eye(size)[1:, :, None] - probabilities[1:, None]
         of_pairs = (np.arange(size)[:, None] - means[item]) * means[partners, None]
-        loadings = np.concatenate([of_categories, of_pairs]) * np.sqrt(chances * weights)
+        loadings = np.concatenate([of_categories, of_pairs]) * np.sqrt(probabilities * weights)
         loadings = loadings.reshape(len(involved), -1)
         covariance.ravel()[involved[:, None] * len(covariance) + involved] += loadings @ loadings.T
     pairs = np.arange(len(moments.cells), len(moments))

@@ -86,9 +86,9 @@ class ModelFit(Displayed):
 
 def model_fit(fit: Fit, *, jobs: int = -1) -> ModelFit:
     """M2, RMSEA, SRMSR, reliability, and the pairs of items that are locally dependent."""
-    search, calibration = fitted_data(fit)[1].search, fit.model.calibration
-    design = Design.of(calibration, search.sample.matrix)
-    residuals = Residuals(calibration, search.sample.matrix, design, jobs)
+    solution, calibration = fitted_data(fit)[1], fit.model.calibration
+    design = Design.of(calibration, solution.sample.matrix)
+    residuals = Residuals(calibration, solution.sample.matrix, design, jobs)
 
     def without_pairs(reason: str) -> ModelFit:
         return ModelFit(fit.name, dict.fromkeys(["M2", "SRMSR", "Q3"], reason), residuals)
@@ -101,21 +101,21 @@ def model_fit(fit: Fit, *, jobs: int = -1) -> ModelFit:
             return without_pairs(f"no pair of items has {LEAST_PERSONS} persons")
         if design.matrix.has_trials:  # Q3 needs only residuals, and takes their means.
             return ModelFit(fit.name, dict.fromkeys(["M2", "SRMSR"], NOT_FOR_TRIALS), residuals)
-        model = m2.AtNodes(design, search)
+        model = m2.AtPoints(design, solution)
         srmsr, (found, reason) = _srmsr(design, observed, model), _m2(design, observed, model)
     return ModelFit(fit.name, {"M2": reason} if reason else {}, residuals, srmsr, **found)
 
 
-def _srmsr(design: Design, observed: PairMoments, model: m2.AtNodes) -> float:
-    means, variances, grid = model.means[design.has_enough], model.variances[design.has_enough], model.grid
-    centred = means - (means @ grid.weights)[:, None]
-    covariance = (centred * grid.weights) @ centred.T
-    scale = np.sqrt(covariance.diagonal() + variances @ grid.weights)
+def _srmsr(design: Design, observed: PairMoments, model: m2.AtPoints) -> float:
+    means, variances, rule = model.means[design.has_enough], model.variances[design.has_enough], model.rule
+    centred = means - (means @ rule.weights)[:, None]
+    covariance = (centred * rule.weights) @ centred.T
+    scale = np.sqrt(covariance.diagonal() + variances @ rule.weights)
     gaps = (observed.correlations - covariance / np.outer(scale, scale))[observed.has_enough]
     return float(np.sqrt(np.nansum(gaps**2) / max(np.isfinite(gaps).sum(), 1)))
 
 
-def _m2(design: Design, observed: PairMoments, model: m2.AtNodes) -> tuple[dict[str, Any], str]:
+def _m2(design: Design, observed: PairMoments, model: m2.AtPoints) -> tuple[dict[str, Any], str]:
     from scipy.special import chdtrc, chndtr, chndtrinc
 
     moments = m2.Moments(design, *np.nonzero(observed.has_enough))
@@ -123,7 +123,7 @@ def _m2(design: Design, observed: PairMoments, model: m2.AtNodes) -> tuple[dict[
         return {}, f"too few persons; it needs {_LEAST_PERSONS_FOR_M2}, and {LEAST_PERSONS} for each item"
     if len(moments) > m2.MOST_MOMENTS:
         return {}, f"its matrix would have {len(moments):,} rows, and the limit is {m2.MOST_MOMENTS:,}"
-    if len(moments) <= model.search.unknowns.count:
+    if len(moments) <= model.solution.map.count:
         return {}, "no degrees of freedom"
     try:
         value, df, persons = m2.m2(moments, model, observed.products)

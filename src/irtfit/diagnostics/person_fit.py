@@ -8,12 +8,12 @@ import pandas as pd
 from irtfit.arrays import Floats, Ints, runs
 from irtfit.compiling import compiled
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine.lineup import NOBODY
-from irtfit.engine.response_sums import DirectSums, inverses
 from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
 from irtfit.parallel import map_tasks, using
+from irtfit.scoring.lineup import NOBODY
+from irtfit.scoring.response_sums import DirectSums, inverses
 
 _RESPONSES_AT_ONCE = 200_000
 
@@ -48,9 +48,9 @@ def _lz_star(calibration: Calibration, matrix: ResponseMatrix, theta: Floats) ->
     persons, factors = theta.shape
     first, second = np.zeros((persons, 1 + factors)), np.zeros((persons, 1 + factors, 1 + factors))
     for rows in DirectSums(calibration.parameters, calibration.cell_of_answer, matrix).rows_at(theta):
-        chances, scores = rows.curves()
-        logs = np.log(np.maximum(chances, 1e-300))
-        _add_moments(rows.persons, rows.categories, rows.items, chances, logs, scores, first, second)
+        probabilities, by_eta = rows.curves()
+        logs = np.log(np.maximum(probabilities, 1e-300))
+        _add_moments(rows.persons, rows.categories, rows.items, probabilities, logs, by_eta, first, second)
 
     covariance, information = second[:, 1:, 0], second[:, 1:, 1:]
     regression = np.einsum("puv,pv->pu", inverses(information), covariance)
@@ -64,9 +64,9 @@ def _add_moments(
     persons: Ints,
     categories: Ints,
     items: Floats,
-    chances: Floats,
+    probabilities: Floats,
     logs: Floats,
-    scores: Floats,
+    by_eta: Floats,
     first: Floats,
     second: Floats,
 ) -> None:
@@ -77,17 +77,17 @@ def _add_moments(
                 break
             person, given = np.uint32(persons[row, at]), categories[row, at]
             mean = variance = shared = information = 0.0
-            for k in range(chances.shape[1]):
-                mean += chances[row, k, at] * logs[row, k, at]
-            for k in range(chances.shape[1]):
-                chance, gap, score = chances[row, k, at], logs[row, k, at] - mean, scores[row, k, at]
+            for k in range(probabilities.shape[1]):
+                mean += probabilities[row, k, at] * logs[row, k, at]
+            for k in range(probabilities.shape[1]):
+                chance, gap, score = probabilities[row, k, at], logs[row, k, at] - mean, by_eta[row, k, at]
                 variance += chance * gap * gap
                 shared += chance * gap * score
                 information += chance * score * score
             first[person, 0] += logs[row, given, at] - mean
             second[person, 0, 0] += variance
             for u in range(first.shape[1] - 1):
-                first[person, 1 + u] += scores[row, given, at] * items[row, u]
+                first[person, 1 + u] += by_eta[row, given, at] * items[row, u]
                 second[person, 1 + u, 0] += shared * items[row, u]
                 for v in range(first.shape[1] - 1):
                     second[person, 1 + u, 1 + v] += information * items[row, u] * items[row, v]

@@ -1,4 +1,4 @@
-"""Each item's chances given the total score, by Lord & Wingersky's recursion.
+"""Each item's probabilities given the total score, by Lord & Wingersky's recursion.
 
 An item needs the distribution of the sum of all the others. Halving the items again and again shares
 that work: at each depth, one *level* holds the distribution for those outside the present half.
@@ -10,7 +10,7 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled, inlined
-from irtfit.engine.lanes import WIDTH, fill, load, store, total, where_below
+from irtfit.lanes import WIDTH, fill, load, store, total, where_below
 
 _FAR = 6.0
 """In standard deviations of the total score."""
@@ -32,8 +32,10 @@ def make_levels(n_items: int, highest_total: int, n_categories: int) -> Floats:
 
 
 @compiled
-def chances_given_total(form: Form, chances: Floats, prior: Floats, levels: Floats, given: Floats) -> None:
-    """Fill `given[total, item, category]` for the form's totals, from cells x nodes `chances`.
+def probabilities_given_total(
+    form: Form, probabilities: Floats, prior: Floats, levels: Floats, given: Floats
+) -> None:
+    """Fill `given[total, item, category]` for the form's totals, from cells x nodes `probabilities`.
 
     A total that the model cannot reach gets zeros.
     """
@@ -43,11 +45,11 @@ def chances_given_total(form: Form, chances: Floats, prior: Floats, levels: Floa
             for k in range(size):
                 given[score, item, k] = 0.0
     for node in range(0, len(prior), WIDTH):
-        if not _is_out_of_reach(form, chances, node):
+        if not _is_out_of_reach(form, probabilities, node):
             store(levels, size * WIDTH, load(prior, node))
             for item in range(n_items):
-                others = _sum_of_the_others(form, item, chances, node, levels, size * WIDTH)
-                _add_joint_chances(form, item, chances, node, levels, others, given)
+                others = _sum_of_the_others(form, item, probabilities, node, levels, size * WIDTH)
+                _add_joint(form, item, probabilities, node, levels, others, given)
     for score in range(form.lowest, form.highest + 1):
         for item in range(n_items):
             marginal = 1e-300
@@ -58,7 +60,9 @@ def chances_given_total(form: Form, chances: Floats, prior: Floats, levels: Floa
 
 
 @inlined
-def _sum_of_the_others(form: Form, item: int, chances: Floats, node: int, levels: Floats, level: int) -> int:
+def _sum_of_the_others(
+    form: Form, item: int, probabilities: Floats, node: int, levels: Floats, level: int
+) -> int:
     """Descend from the top `level` to this item's, and return where that starts. Items come in order."""
     reach, low, high = form.reach, 0, len(form.first_cells)
     while high - low > 1:
@@ -78,19 +82,26 @@ def _sum_of_the_others(form: Form, item: int, chances: Floats, node: int, levels
             top = outside + steps if outside + steps < form.highest else form.highest
             for score in range(outside + 1, top + 1):
                 store(levels, source + score * WIDTH, fill(0.0))
-            cell = form.first_cells[other] * chances.shape[1] + node
-            _add_item(chances, cell, steps, levels, source, level, bottom, top)
+            cell = form.first_cells[other] * probabilities.shape[1] + node
+            _add_item(probabilities, cell, steps, levels, source, level, bottom, top)
             source, outside = level, outside + steps
     return level
 
 
 @inlined
 def _add_item(
-    chances: Floats, cell: int, steps: int, levels: Floats, source: int, target: int, bottom: int, top: int
+    probabilities: Floats,
+    cell: int,
+    steps: int,
+    levels: Floats,
+    source: int,
+    target: int,
+    bottom: int,
+    top: int,
 ) -> None:
     """One step of the recursion. It runs downwards, so it may work in place."""
-    n_nodes = chances.shape[1]
-    lowest, second = load(chances, cell), load(chances, cell + n_nodes)
+    n_nodes = probabilities.shape[1]
+    lowest, second = load(probabilities, cell), load(probabilities, cell + n_nodes)
     if steps == 1:  # Without the inner loop, this is twice as fast.
         for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
             mass = lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH)
@@ -99,30 +110,30 @@ def _add_item(
     for at in range(top * WIDTH, bottom * WIDTH - 1, -WIDTH):
         mass = lowest * load(levels, source + at) + second * load(levels, source + at - WIDTH)
         for k in range(2, steps + 1):
-            mass += load(chances, cell + k * n_nodes) * load(levels, source + at - k * WIDTH)
+            mass += load(probabilities, cell + k * n_nodes) * load(levels, source + at - k * WIDTH)
         store(levels, target + at, mass)
 
 
 @inlined
-def _add_joint_chances(
-    form: Form, item: int, chances: Floats, node: int, levels: Floats, others: int, given: Floats
+def _add_joint(
+    form: Form, item: int, probabilities: Floats, node: int, levels: Floats, others: int, given: Floats
 ) -> None:
     steps = form.reach[item + 1] - form.reach[item]
     for k in range(steps + 1):
-        chance = load(chances, (form.first_cells[item] + k) * chances.shape[1] + node)
+        chance = load(probabilities, (form.first_cells[item] + k) * probabilities.shape[1] + node)
         for score in range(form.lowest, form.highest + 1):
             if score - k <= form.reach[-1] - steps:
                 given[score, item, k] += total(chance * load(levels, others + (score - k) * WIDTH))
 
 
 @inlined
-def _is_out_of_reach(form: Form, chances: Floats, node: int) -> bool:
+def _is_out_of_reach(form: Form, probabilities: Floats, node: int) -> bool:
     """Whether the form's totals lie far in the tails at every one of these nodes."""
     mean, variance = fill(0.0), fill(1.0)
     for item in range(len(form.first_cells)):
         first, second = fill(0.0), fill(0.0)
         for k in range(1, form.reach[item + 1] - form.reach[item] + 1):
-            term = fill(k) * load(chances, (form.first_cells[item] + k) * chances.shape[1] + node)
+            term = fill(k) * load(probabilities, (form.first_cells[item] + k) * probabilities.shape[1] + node)
             first, second = first + term, second + fill(k) * term
         mean, variance = mean + first, variance + second - first * first
     lowest, highest = fill(form.lowest), fill(form.highest)

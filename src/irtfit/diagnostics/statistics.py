@@ -10,9 +10,8 @@ from irtfit.arrays import Floats
 from irtfit.diagnostics.design import Design
 from irtfit.diagnostics.grouping import GroupTables, group_tables
 from irtfit.diagnostics.sum_scores import SumScores
-from irtfit.engine.curves import chances_at
-from irtfit.engine.search import Search
-from irtfit.models.families import UNIT_SLOPE
+from irtfit.estimation.solution import Solution
+from irtfit.integration.interface import Tabulation
 
 MCKINLEY_MILLS = ("bock", "yen", "wright_mead", "g2")
 CHI_SQUARES = (*MCKINLEY_MILLS, "s_x2")
@@ -38,9 +37,7 @@ class Recipe:
     def groups_of(self) -> dict[str, int]:
         """The number of ability groups for each wanted statistic that uses abilities."""
         layout = self.design.layout
-        by_score = (
-            self.design.is_complete and layout.factors == 1 and UNIT_SLOPE.keys() >= set(layout.families)
-        )
+        by_score = self.design.is_complete and layout.factors == 1 and layout.has_unit_slope.all()
         numbers = dict.fromkeys((*MCKINLEY_MILLS, *MEAN_SQUARES), self.groups)
         if by_score:
             numbers["wright_mead"] = min(self.groups, _MOST_SCORE_GROUPS)
@@ -52,7 +49,7 @@ class Evidence:
     """One data set with the model fitted to it."""
 
     recipe: Recipe
-    search: Search
+    solution: Solution
     abilities: Callable[[], Floats]
 
     def statistic(self, name: str) -> tuple[Floats, Floats | None]:
@@ -81,12 +78,14 @@ class Evidence:
     def counts(self, name: str) -> tuple[Floats, Floats]:
         """Items x groups x categories: the observed and expected counts behind a chi-square."""
         if name == "s_x2":
-            search = self.search
-            return self.recipe.sum_scores.tables(search.sample.matrix, self.chances, search.grid.weights)
+            solution, layout = self.solution, self.recipe.design.layout
+            rule = solution.integrator.quadrature(solution.table)
+            probabilities = layout.probabilities(solution.table, layout.eta(solution.table, rule.points))
+            return self.recipe.sum_scores.tables(solution.sample.matrix, probabilities, rule.weights)
         tables = self.group_tables(name)
         if name != "bock":
             return tables.observed, tables.expected
-        parameters = self.search.unknowns.parameters(self.search.x)
+        parameters = self.solution.parameters
         eta = tables.medians * parameters.signed_lengths()[:, None]
         at_medians = self.recipe.design.by_item(parameters.layout.probabilities(parameters.table, eta))
         return tables.observed, at_medians.swapaxes(1, 2) * tables.observed.sum(axis=2, keepdims=True)
@@ -96,11 +95,11 @@ class Evidence:
 
     @cached_property
     def _group_tables(self) -> dict[int, GroupTables]:
-        recipe, parameters = self.recipe, self.search.unknowns.parameters(self.search.x)
+        recipe, parameters = self.recipe, self.solution.parameters
         full = any(name in recipe.names for name in ("wright_mead", *MEAN_SQUARES))
         numbers = sorted(set(recipe.groups_of.values()))
         return group_tables(
-            recipe.design, self.search.sample.matrix, parameters, self.abilities(), numbers, full
+            recipe.design, self.solution.sample.matrix, parameters, self.abilities(), numbers, full
         )
 
     def _wright_mead(self) -> Floats:
@@ -117,24 +116,18 @@ class Evidence:
         return (gaps * solved[..., 0]).sum(axis=(1, 2))
 
     @cached_property
-    def chances(self) -> Floats:
-        """Cells x nodes."""
-        search = self.search
-        return chances_at(
-            search.unknowns.layout, search.unknowns.standard_table(search.x), search.grid.nodes
-        ).copy()
-
-    @cached_property
-    def posterior_counts(self) -> Floats:
-        """Cells x nodes."""
-        return self.search.sample.patterns.expected_counts(self.chances, self.search.grid.weights)[1].copy()
+    def tabulation(self) -> Tabulation:
+        return self.solution.integrator.tabulate(self.solution.table)
 
     @cached_property
     def _deviations(self) -> dict[str, Floats]:
-        design, weights = self.recipe.design, self.search.grid.weights
-        chances, counts = design.by_item(self.chances), design.by_item(self.posterior_counts)
+        design, weights = self.recipe.design, self.tabulation.weights
+        probabilities, counts = (
+            design.by_item(self.tabulation.probabilities),
+            design.by_item(self.tabulation.counts),
+        )
         persons = counts.sum(axis=1, keepdims=True)
-        gaps = (counts - persons * chances) / (persons + 1e-30)
+        gaps = (counts - persons * probabilities) / (persons + 1e-30)
         categories = design.layout.categories
         return {
             "rmsd": np.sqrt(((gaps * gaps) @ weights).sum(axis=1) / categories),

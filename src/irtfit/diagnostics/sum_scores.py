@@ -12,9 +12,9 @@ from irtfit.arrays import Floats, Ints, runs
 from irtfit.compiling import compiled
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.diagnostics.design import Design
-from irtfit.diagnostics.recursion import Form, chances_given_total, make_levels
+from irtfit.diagnostics.recursion import Form, make_levels, probabilities_given_total
 from irtfit.diagnostics.sparse_cells import merge_sparse_cells
-from irtfit.engine.lanes import WIDTH
+from irtfit.lanes import WIDTH
 from irtfit.parallel import map_tasks, sum_tasks
 
 _LEFT_OUT = -1
@@ -48,7 +48,7 @@ class SumScores:
         depth = np.where(forms.sizes > 1, np.log2(forms.items.lengths + 1), 1.5)
         return float((depth * self._most * (self._most + forms.items.lengths)).sum() * n_nodes / WIDTH)
 
-    def tables(self, matrix: ResponseMatrix, chances: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    def tables(self, matrix: ResponseMatrix, probabilities: Floats, prior: Floats) -> tuple[Floats, Floats]:
         """Observed and expected items x groups x categories, sparse cells merged, from cells x nodes."""
         design, layout, forms = self._design, self._design.layout, self._design.forms
         size, some_persons = matrix.n_levels, runs(matrix.starts, _RESPONSES_PER_TASK)
@@ -59,7 +59,7 @@ class SumScores:
         expected = np.zeros((self.top_score + 1, layout.n_items, size))
         _add_expected(
             forms.order, forms.starts, forms.items.starts, forms.items.answers, layout.first_cell,
-            self._steps, totals, design.weights, chances, prior, self._workspace(), groups, expected,
+            self._steps, totals, design.weights, probabilities, prior, self._workspace(), groups, expected,
         )  # fmt: skip
 
         def observed_in(run: slice) -> Floats:
@@ -106,13 +106,13 @@ def _add_expected(
     steps: Ints,
     totals: Ints,
     weights: Floats,
-    chances: Floats,
+    probabilities: Floats,
     prior: Floats,
     work: _Workspace,
     groups: Ints,
     expected: Floats,
 ) -> None:
-    """Form by form, give each person a group, and add their chances given their total to it."""
+    """Form by form, give each person a group, and add their probabilities given their total to it."""
     top_score, size = len(expected) - 1, expected.shape[2]
     for number in range(len(form_starts) - 1):
         members = order[form_starts[number] : form_starts[number + 1]]
@@ -127,7 +127,7 @@ def _add_expected(
             lowest, highest = min(score, lowest), max(score, highest)
 
         form = Form(work.first_cells[: len(own)], work.reach[: len(own) + 1], lowest, highest)
-        chances_given_total(form, chances, prior, work.levels, work.given)
+        probabilities_given_total(form, probabilities, prior, work.levels, work.given)
         for score in range(lowest, highest + 1):
             weight, work.weight_of_total[score] = work.weight_of_total[score], 0.0
             reached = 0.0

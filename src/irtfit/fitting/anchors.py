@@ -12,7 +12,7 @@ from irtfit.errors import InputError, counted, listing
 from irtfit.fitting.calibration import nearest_answers
 from irtfit.fitting.defaults import default_model
 from irtfit.fitting.model import Model
-from irtfit.models.families import UNIT_SLOPE, family_for
+from irtfit.models.families import FAMILIES
 from irtfit.models.spec import Spec, as_spec
 
 
@@ -53,7 +53,7 @@ def anchored(data: Responses, spec: Spec | None, old: Model) -> tuple[Responses,
         levels = (len(joint.values) - 1 - forward)[::-1] if names[at] in joint.reverse else forward
         has_category[at, levels[layout.levels.has[row]]] = True
         family, values = (
-            family_for(layout.families[row], layout.categories[row]),
+            FAMILIES[layout.families[row]],
             calibration.parameters.table[row],
         )
         slopes = ["slope"] if layout.factors == 1 else [f"slope_{k + 1}" for k in range(layout.factors)]
@@ -81,8 +81,8 @@ def _like(old: Model, data: Responses) -> Spec:
         else layout.families[0]
     )
     is_binary = np.count_nonzero(data.matrix.counts, axis=1).max() <= 2
-    if not is_binary and not family_for(family, 3).polytomous:
-        family = "pcm" if family in UNIT_SLOPE else str(default.family)
+    if not is_binary and not FAMILIES[family].polytomous:
+        family = "pcm" if FAMILIES[family].unit_slope else str(default.family)
     return Spec(family, priors=default.priors)
 
 

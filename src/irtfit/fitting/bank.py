@@ -1,6 +1,6 @@
 """A calibration from item parameters that the user gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -12,12 +12,13 @@ from irtfit.arrays import Flags, Floats
 from irtfit.data.codebook import Codebook
 from irtfit.data.limits import MOST_VALUES
 from irtfit.data.options import ReadOptions
-from irtfit.errors import InputError, listing
+from irtfit.errors import InputError, did_you_mean, listing
 from irtfit.fitting.calibration import Calibration
 from irtfit.models.categories import Categories
-from irtfit.models.families import family_for
+from irtfit.models.families import FAMILIES, all_extras
 from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
+from irtfit.models.population import Population
 from irtfit.models.rotation import LOGISTIC_TO_NORMAL
 from irtfit.models.spec import MAX_FACTORS, family_name
 
@@ -31,7 +32,7 @@ class Bank:
 
     slopes: Any
     intercepts: Any
-    guessing: Any
+    extras: Mapping[str, Any]
     mean: Any
     covariance: Any
     family: str | Sequence[str] | None
@@ -53,24 +54,29 @@ class Bank:
         steps = _rows(self.intercepts, "intercepts")
         n_items, is_fitted = len(steps), has_category.sum(axis=1) > 1
         slopes = _for_each_item(self.slopes, n_items, "slopes")
-        guessing = 0.0 if self.guessing is None else self.guessing
-        floors = np.nan_to_num(_for_each_item(guessing, n_items, "guessing")[:, 0])
+        for name in self.extras.keys() - all_extras().keys():
+            raise InputError(f"No family has a parameter called '{name}'.{did_you_mean(name, all_extras())}")
+        extras = {
+            name: np.nan_to_num(_for_each_item(given, n_items, name)[:, 0])
+            for name, given in self.extras.items()
+            if given is not None
+        }
         if (factors := slopes.shape[1]) > MAX_FACTORS:
             raise InputError(f"slopes has {factors} columns, and irtfit takes at most {MAX_FACTORS} factors.")
         if len(codebook.values) > MOST_VALUES:
             raise InputError(
                 f"The items have {len(codebook.values)} categories, and irtfit's limit is {MOST_VALUES}."
             )
-        families = _families(self.family, np.isfinite(steps).sum(axis=1) + 1, floors)
+        families = _families(self.family, np.isfinite(steps).sum(axis=1) + 1, extras)
         names = codebook.index[is_fitted] if n_items < len(is_fitted) else codebook.index
-        _refuse_faulty_items(names, families, slopes, steps, floors)
+        _refuse_faulty_items(names, families, slopes, steps, extras)
 
         layout = Layout(families, Categories(has_category[is_fitted], codebook.points), factors)
         table = np.zeros((n_items, layout.width))
         table[:, :factors], table[layout.is_intercept] = slopes, steps[np.isfinite(steps)]
-        if "guessing" in layout.kinds:
-            table[layout.kinds["guessing"]] = floors[layout.kinds["guessing"].any(axis=1)]
-        parameters = Parameters(layout, table, *_trait(self.mean, self.covariance, factors))
+        for name in layout.extras.keys() & extras.keys():
+            table[layout.kinds[name]] = extras[name][layout.kinds[name].any(axis=1)]
+        parameters = Parameters(layout, table, _population(self.mean, self.covariance, factors))
         return Calibration(codebook, _NOMINAL_COUNT * has_category, has_category, parameters)
 
 
@@ -83,24 +89,21 @@ def levels_of_steps(intercepts: Floats, n_levels: int) -> Flags:
 
 
 def _refuse_faulty_items(
-    names: pd.Index, families: list[str], slopes: Floats, steps: Floats, floors: Floats
+    names: pd.Index, families: list[str], slopes: Floats, steps: Floats, extras: dict[str, Floats]
 ) -> None:
-    n_steps = np.isfinite(steps).sum(axis=1)
-    own = [family_for(name, size + 1) for name, size in zip(families, n_steps.tolist(), strict=True)]
-    has_guessing = np.array(["guessing" in family.extras for family in own])
-    is_polytomous = np.array([family.polytomous for family in own])
+    n_steps, own = np.isfinite(steps).sum(axis=1), [FAMILIES[name] for name in families]
     rises = steps[:, 1:] >= np.fmin.accumulate(steps, axis=1)[:, :-1]
     faults = {
         "have slopes that are not finite": ~np.isfinite(slopes).all(axis=1),
         "lack a finite intercept": (n_steps < 1) | np.isinf(steps).any(axis=1),
-        "have guessing outside [0, 1)": (floors < 0) | (floors >= 1),
-        "have guessing, which only 3pl allows": (floors > 0) & ~has_guessing,
-        "have parameters that only a saved fit can give": np.array(
-            [bool(f.extras.keys() - {"guessing"}) for f in own]
-        ),
-        "have several intercepts, so they need family 'grm' or 'gpcm'": (n_steps > 1) & ~is_polytomous,
+        "have several intercepts, so they need family 'grm' or 'gpcm'": (n_steps > 1)
+        & [not f.polytomous for f in own],
         "are graded, so their intercepts must fall": rises.any(axis=1) & (np.array(families) == "grm"),
     }
+    for name, values in extras.items():
+        owners = listing(family.name for family in FAMILIES.values() if name in family.extras)
+        faults[f"have {name} outside [0, 1)"] = (values < 0) | (values >= 1)
+        faults[f"have {name}, which belongs to {owners}"] = (values > 0) & [name not in f.extras for f in own]
     for fault, is_faulty in faults.items():
         if is_faulty.any():
             raise InputError(f"These items {fault}: {listing(names[is_faulty])}.")
@@ -161,16 +164,19 @@ def item_names(items: Sequence[Any] | None, n_items: int, *tables: Any) -> tuple
     return names
 
 
-def _families(family: str | Sequence[str] | None, sizes: np.ndarray, floors: Floats) -> list[str]:
+def _families(family: str | Sequence[str] | None, sizes: np.ndarray, extras: dict[str, Floats]) -> list[str]:
     if family is None:
-        return ["3pl" if floors.any() and size == 2 else "2pl" for size in sizes]
+        needed = {name for name, values in extras.items() if values.any()}
+        able = (f for f in FAMILIES.values() if needed <= f.extras.keys() and not f.unit_slope)
+        simplest = min(able, key=lambda family: len(family.extras), default=FAMILIES["2pl"])
+        return [simplest.name if size == 2 else "2pl" for size in sizes]
     families = [family] * len(sizes) if isinstance(family, str) else list(family)
     if len(families) != len(sizes):
         raise InputError(f"family must be one name, or one for each of the {len(sizes)} items.")
     return list(map(family_name, families))
 
 
-def _trait(mean: Any, covariance: Any, factors: int) -> tuple[Floats, Floats]:
+def _population(mean: Any, covariance: Any, factors: int) -> Population:
     try:
         centre = np.broadcast_to(np.asarray(mean, dtype=float), factors).copy()
         spread = np.asarray(covariance, dtype=float)
@@ -180,7 +186,7 @@ def _trait(mean: Any, covariance: Any, factors: int) -> tuple[Floats, Floats]:
             and np.allclose(spread, spread.T)
             and np.isfinite([*centre, *spread.flat]).all()
         ):
-            return centre, np.linalg.cholesky(spread)
+            return Population(centre, np.linalg.cholesky(spread))
     except (TypeError, ValueError):  # LinAlgError is a ValueError.
         pass
     raise InputError(

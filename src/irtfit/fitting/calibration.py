@@ -10,19 +10,21 @@ import pandas as pd
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.data.codebook import Codebook, Value
 from irtfit.data.matrix import MISSING, ResponseMatrix
-from irtfit.engine.estimate import Estimate, estimate
-from irtfit.engine.likelihood import Sample
-from irtfit.engine.modes import find_modes
-from irtfit.engine.posterior import Posterior
 from irtfit.errors import InputError, counted, listing
+from irtfit.estimation.estimate import estimate
+from irtfit.estimation.solution import Solution
 from irtfit.fitting.extreme_anchors import with_finite_mean
+from irtfit.integration import posteriors_of
+from irtfit.integration.interface import Posteriors
+from irtfit.integration.sample import Sample
 from irtfit.models.categories import Categories
-from irtfit.models.families import FAMILIES, UNIT_SLOPE
+from irtfit.models.families import FAMILIES
 from irtfit.models.layout import Layout
+from irtfit.models.parameter_map import ParameterMap
 from irtfit.models.parameters import Parameters
 from irtfit.models.resolve import UnidentifiedError, categories_of, families_of, resolve
 from irtfit.models.spec import Spec
-from irtfit.models.unknowns import Unknowns
+from irtfit.scoring.modes import find_modes
 
 SCORING_METHODS = ("eap", "map", "wle", "ml")
 _ROUNDING = 1e-8
@@ -66,12 +68,12 @@ class Calibration:
 
     @cached_property
     def fallback(self) -> Floats:
-        """The chance of each answer where parameters give none: half a response is added to each side."""
+        """Each answer's probability where parameters give none: half a response is added to each side."""
         return (self.counts + 0.5) / (self.counts.sum(axis=1, keepdims=True) + 1)
 
     @cached_property
     def is_possible(self) -> Flags:
-        """Items x levels: the answers to which `level_chances` gives a chance."""
+        """Items x levels: the answers to which `level_probabilities` gives a chance."""
         is_open = ~self.is_fitted if self.counts.shape[1] == 2 else self.counts.sum(axis=1) == 0
         return self.has_category | is_open[:, None]
 
@@ -81,8 +83,8 @@ class Calibration:
         arrays = [self.codebook.index[items], pd.Index(labels)[levels]]
         return pd.MultiIndex.from_arrays(arrays, names=["item", "category"])
 
-    def posterior(self, matrix: ResponseMatrix) -> Posterior:
-        return Posterior(self.parameters, self.cell_of_answer, matrix)
+    def posteriors(self, matrix: ResponseMatrix) -> Posteriors:
+        return posteriors_of(self.parameters, self.cell_of_answer, matrix)
 
     def modelled(self, matrix: ResponseMatrix) -> ResponseMatrix:
         """Only the answers that have a cell. The others say nothing about ability."""
@@ -101,7 +103,7 @@ class Calibration:
         return (matrix.counts * ~self.has_category).sum(axis=1)
 
     def person_logliks(self, matrix: ResponseMatrix) -> Floats:
-        logliks = self.posterior(matrix).means().logliks
+        logliks = self.posteriors(matrix).logliks()
         logliks[matrix.lengths == 0] = 0.0
         if self.count_unseen(matrix).any():
             losses = np.where(self.has_category, 0.0, np.log(self.fallback))
@@ -111,7 +113,7 @@ class Calibration:
     def abilities(self, matrix: ResponseMatrix, method: str) -> tuple[Floats, Floats]:
         """Persons x factors: estimates and standard errors; NaN for a person with nothing to go on."""
         matrix = self.informative(matrix)
-        theta, errors = self.posterior(matrix).eap()
+        theta, errors = self.posteriors(matrix).moments()
         if method != "eap":
             persons, of_person = matrix.distinct_persons
             distinct = matrix if of_person is None else matrix.taken(persons)
@@ -120,22 +122,34 @@ class Calibration:
         theta[matrix.lengths == 0] = errors[matrix.lengths == 0] = np.nan
         for factor, slopes in enumerate(self.parameters.slopes.T):
             if np.isin(slopes, (0, slopes.max())).all():
-                _join_ties(theta[:, factor], errors[:, factor], self.parameters.root[factor, factor])
+                _join_ties(
+                    theta[:, factor], errors[:, factor], self.parameters.population.root[factor, factor]
+                )
         return theta, errors
 
-    def level_chances(self, probabilities: Floats) -> Floats:
-        """Items x levels x points, from cells x points. An item without parameters has a flat curve."""
-        counts = self.counts
-        if len(self.parameters.layout.groups) == 1 and len(probabilities) == counts.size:
-            return probabilities.reshape(*counts.shape, -1)
-        flat = (
-            self.fallback
-            if counts.shape[1] == 2
-            else (counts + 1e-300) / (counts + 1e-300).sum(1, keepdims=True)
-        )
-        chances = np.repeat((flat * ~self.is_fitted[:, None])[:, :, None], probabilities.shape[1], axis=2)
-        chances.reshape(counts.size, -1)[self.answer_of_cell] = probabilities
-        return chances
+    @cached_property
+    def flat_curves(self) -> Floats:
+        """Items x levels: the probabilities of an item without parameters, and zeros for the others."""
+        counts = self.counts + 1e-300
+        flat = self.fallback if counts.shape[1] == 2 else counts / counts.sum(axis=1, keepdims=True)
+        return flat * ~self.is_fitted[:, None]
+
+    def level_probabilities(self, by_cell: Floats) -> Floats:
+        """Items x levels x points, from cells x points."""
+        if len(self.parameters.layout.batches) == 1 and len(by_cell) == self.counts.size:
+            return by_cell.reshape(*self.counts.shape, -1)
+        by_level = np.repeat(self.flat_curves[:, :, None], by_cell.shape[1], axis=2)
+        by_level.reshape(self.counts.size, -1)[self.answer_of_cell] = by_cell
+        return by_level
+
+    def expected_points(self, matrix: ResponseMatrix, points: Floats) -> Floats:
+        """Persons x items, over each person's posterior."""
+        found = self.posteriors(self.informative(matrix)).expected(points[self.answer_of_cell % len(points)])
+        if self.is_fitted.all():
+            return found
+        table = np.tile(self.flat_curves @ points, (matrix.n_persons, 1))
+        table[:, self.is_fitted] = found
+        return table
 
 
 def _join_ties(theta: Floats, errors: Floats, unit: float) -> None:
@@ -173,37 +187,37 @@ def with_standard_weights(matrix: ResponseMatrix) -> ResponseMatrix:
     return replace(matrix, weights=weights * (matrix.lengths > 0) / counted_weights.mean())
 
 
-def unknowns_for(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> Unknowns:
+def parameter_map_for(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> ParameterMap:
     """What `spec` would estimate from these responses, or an error that says why it cannot."""
     return _resolve(matrix, codebook, spec, constant_items=True)[1]
 
 
 def _resolve(
     matrix: ResponseMatrix, codebook: Codebook, spec: Spec, constant_items: bool
-) -> tuple[Flags, Unknowns]:
+) -> tuple[Flags, ParameterMap]:
     kinds = np.count_nonzero(matrix.counts, axis=1)
     has_category = categories_of(spec, codebook.items, codebook.labels, matrix.counts > 0, constant_items)
     categories = Categories(has_category, codebook.points)
     if categories.sizes.max() > 2:
         _require_binary_where_needed(matrix.counts, categories, codebook, spec)
-    unknowns = resolve(spec, codebook.items, categories, int((kinds > 1).sum()))
+    parameter_map = resolve(spec, codebook.items, categories, int((kinds > 1).sum()))
     if matrix.lengths.max() < 2:
         raise UnidentifiedError("No person has two responses, so nothing shows how the items are related.")
-    return has_category, unknowns
+    return has_category, parameter_map
 
 
 def calibrate(
     matrix: ResponseMatrix, codebook: Codebook, spec: Spec, constant_items: bool = True
-) -> tuple[Calibration, Estimate]:
+) -> tuple[Calibration, Solution]:
     """Fit `spec` to these responses alone. Whole fits, folds and replications all come through here.
 
     With `constant_items`, a model with priors also fits the items that everybody answered alike.
     """
     matrix = with_standard_weights(matrix)
-    has_category, unknowns = _resolve(matrix, codebook, spec, constant_items)
-    sample = Sample(matrix, unknowns.layout, _cells_of(has_category, unknowns.layout))
-    result = estimate(sample, with_finite_mean(unknowns, sample.cell_counts), spec.priors)
-    return Calibration(codebook, matrix.counts, has_category, result.parameters), result
+    has_category, parameter_map = _resolve(matrix, codebook, spec, constant_items)
+    sample = Sample(matrix, parameter_map.layout, _cells_of(has_category, parameter_map.layout))
+    solution = estimate(sample, with_finite_mean(parameter_map, sample.cell_counts), spec.priors)
+    return Calibration(codebook, matrix.counts, has_category, solution.parameters), solution
 
 
 def _require_binary_where_needed(
@@ -213,7 +227,7 @@ def _require_binary_where_needed(
     faulty = [
         item
         for item in np.flatnonzero(categories.sizes > 2).tolist()
-        if not FAMILIES[UNIT_SLOPE.get(families[item], families[item])].polytomous
+        if not FAMILIES[families[item]].polytomous
     ]
     if faulty:
         first = faulty[0]

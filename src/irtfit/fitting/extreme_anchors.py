@@ -1,46 +1,42 @@
 """Anchors that a whole group passed, or failed. Like a perfect score, they send its mean to infinity."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from irtfit.arrays import Flags, Floats
-from irtfit.models.unknowns import Unknowns
+from irtfit.models.parameter_map import ParameterMap
 
 _ABILITIES = np.linspace(-20, 20, 2001)
 
 
-def extreme_side(unknowns: Unknowns, cell_counts: Floats) -> int:
+def extreme_side(parameter_map: ParameterMap, cell_counts: Floats) -> int:
     """1 if every response to an item with fixed steps favours a higher mean, -1 if a lower, else 0."""
-    if unknowns.layout.factors > 1 or not unknowns.has_more_rows:
+    if parameter_map.layout.factors > 1 or not parameter_map.has_population:
         return 0
-    sides = _sides(unknowns)[_is_anchor_cell(unknowns) & (cell_counts > 0)]
+    sides = _sides(parameter_map)[_is_anchor_cell(parameter_map) & (cell_counts > 0)]
     return int(sides[0]) if len(sides) and (sides == sides[0]).all() else 0
 
 
-def with_finite_mean(unknowns: Unknowns, cell_counts: Floats) -> Unknowns:
+def with_finite_mean(parameter_map: ParameterMap, cell_counts: Floats) -> ParameterMap:
     """Hold such a mean where a group of unit variance would give half a response that is not extreme."""
-    if not (side := extreme_side(unknowns, cell_counts)):
-        return unknowns
-    layout, table = unknowns.layout, unknowns.held[: unknowns.mean_row]
+    if not (side := extreme_side(parameter_map, cell_counts)):
+        return parameter_map
+    layout, table = parameter_map.layout, parameter_map.table(parameter_map.held)
     answered = np.bincount(layout.item_of_cell, cell_counts)[layout.item_of_cell]
-    is_other = _is_anchor_cell(unknowns) & (_sides(unknowns) != side)
+    is_other = _is_anchor_cell(parameter_map) & (_sides(parameter_map) != side)
     at_ability = answered[is_other] @ layout.probabilities(table, table[:, :1] * _ABILITIES)[is_other]
     normal = np.exp(-0.5 * _ABILITIES**2)
     at_mean = np.convolve(np.pad(at_ability, 1000, "edge"), normal / normal.sum(), "valid")
-    free, held = unknowns.free.copy(), unknowns.held.copy()
-    free[unknowns.mean_row], held[unknowns.mean_row, 0] = False, _ABILITIES[np.abs(at_mean - 0.5).argmin()]
-    return replace(unknowns, free=free, held=held)
+    return parameter_map.with_mean_held(_ABILITIES[np.abs(at_mean - 0.5).argmin()])
 
 
-def _is_anchor_cell(unknowns: Unknowns) -> Flags:
-    layout = unknowns.layout
-    return (layout.is_intercept & ~unknowns.free[: layout.n_items]).sum(axis=1)[layout.item_of_cell] > 0
+def _is_anchor_cell(parameter_map: ParameterMap) -> Flags:
+    layout = parameter_map.layout
+    return (layout.is_intercept & parameter_map.is_fixed).sum(axis=1)[layout.item_of_cell] > 0
 
 
-def _sides(unknowns: Unknowns) -> Floats:
+def _sides(parameter_map: ParameterMap) -> Floats:
     """For each cell, 1 or -1 if it is the end of a fixed item that higher or lower abilities favour."""
-    layout = unknowns.layout
+    layout = parameter_map.layout
     items, categories = layout.item_of_cell, layout.category_of_cell
     ends = (categories == layout.categories[items] - 1).astype(float) - (categories == 0)
-    return ends * np.sign(unknowns.held[items, 0])
+    return ends * np.sign(parameter_map.held[items, 0])

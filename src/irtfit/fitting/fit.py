@@ -11,9 +11,8 @@ import pandas as pd
 from irtfit.arrays import Floats
 from irtfit.data.responses import Responses, as_responses
 from irtfit.display import Block, Displayed, decimals, table_of
-from irtfit.engine.estimate import Estimate
-from irtfit.engine.search import Convergence
 from irtfit.errors import InputError, counted, listing, warn
+from irtfit.estimation.solution import Convergence, Solution
 from irtfit.files import PathLike
 from irtfit.fitting.anchors import anchored, reading_options
 from irtfit.fitting.calibration import calibrate
@@ -21,7 +20,7 @@ from irtfit.fitting.defaults import default_model
 from irtfit.fitting.health import diagnose
 from irtfit.fitting.item_table import context_columns
 from irtfit.fitting.model import Model
-from irtfit.fitting.uncertainty import StandardErrors, standard_errors
+from irtfit.inference.standard_errors import StandardErrors, standard_errors
 from irtfit.models.rotation import loadings_of
 from irtfit.models.spec import Spec, SpecLike, as_spec
 from irtfit.parallel import Progress, using
@@ -45,7 +44,7 @@ class Fit(Displayed):
     statuses: list[str]
     warnings: list[str]
     data: Responses | None = None
-    estimate: Estimate | None = None
+    solution: Solution | None = None
     jobs: int = -1
     _errors: list[StandardErrors] = field(default_factory=list)
 
@@ -87,9 +86,9 @@ class Fit(Displayed):
     def standard_errors(self, progress: Progress | None = None) -> StandardErrors:
         """Worked out on first use. `items` shows them."""
         if not self._errors:
-            assert self.estimate is not None
+            assert self.solution is not None
             with using(self.jobs):
-                self._errors.append(standard_errors(self.estimate, progress))
+                self._errors.append(standard_errors(self.solution, progress))
         return self._errors[0]
 
     @cached_property
@@ -109,7 +108,7 @@ class Fit(Displayed):
     def loadings(self) -> pd.DataFrame:
         """Standardised loadings, in the same basis as the slopes and the scores."""
         parameters = self.model.calibration.parameters
-        loadings = self.model.for_all_items(loadings_of(parameters.slopes, parameters.covariance))
+        loadings = self.model.for_all_items(loadings_of(parameters.slopes, parameters.population.covariance))
         return pd.DataFrame(loadings, self.model.calibration.codebook.index, self.factor_names)
 
     def scores(self, data: Any = None, method: str = "eap") -> pd.DataFrame:
@@ -228,20 +227,20 @@ def as_model(source: Any) -> Model:
 def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:
     """`fit`, leaving the caller to give the warnings."""
     calibration, result = calibrate(data.matrix, data.codebook, spec)
-    search, matrix = result.search, result.search.sample.matrix
+    matrix = result.sample.matrix
     statuses, warnings = diagnose(calibration, result)
     return Fit(
         spec=spec,
         model=Model.of(calibration),
         loglik=result.loglik,
-        n_params=search.unknowns.count,
+        n_params=result.map.count,
         n_persons=int(np.count_nonzero(matrix.lengths)),
         weighted=matrix.weights is not None,
-        priors=search.penalty.describe(search.x) if search.penalty else {},
+        priors=result.describe_priors(),
         convergence=result.convergence,
         statuses=statuses,
         warnings=warnings,
         data=data,
-        estimate=result,
+        solution=result,
         jobs=jobs,
     )

@@ -6,21 +6,21 @@ import numpy as np
 
 from irtfit.arrays import Flags
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine.estimate import Estimate
-from irtfit.engine.search import GRID_TOLERANCE
 from irtfit.errors import counted, listing
+from irtfit.estimation.solution import Solution
 from irtfit.fitting.calibration import Calibration
 from irtfit.fitting.extreme_anchors import extreme_side
-from irtfit.models.unknowns import STEEP_SLOPE, slope_bound
+from irtfit.integration.interface import ACCURACY
+from irtfit.models.parameter_map import STEEP_SLOPE, slope_bound
 
 OK = "ok"
 
 
-def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], list[str]]:
+def diagnose(calibration: Calibration, solution: Solution) -> tuple[list[str], list[str]]:
     """A status for each item, and the warnings."""
     names = calibration.codebook.items
     statuses = [OK] * len(names)
-    conditions = _conditions(calibration, result)
+    conditions = _conditions(calibration, solution)
     for status, items in conditions.items():
         for item in items:
             statuses[item] = status if statuses[item] == OK else f"{statuses[item]}; {status}"
@@ -30,7 +30,7 @@ def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], lis
             item for status, items in conditions.items() if status.startswith(starts) for item in items
         )
 
-    warnings = _about_search(result)
+    warnings = _about_search(solution)
     if left_out := having("not fitted"):
         warnings.append(
             f"{counted(len(left_out), 'item')} could not be fitted, having one kind of response or "
@@ -41,15 +41,15 @@ def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], lis
             f"{counted(len(constant), 'item')} had one kind of response, so the priors set most of their "
             f"parameters: {listing(names[item] for item in constant)}."
         )
-    warnings += _about_points(calibration) + _about_anchors(calibration, result)
+    warnings += _about_points(calibration) + _about_anchors(calibration, solution)
     if steep := having("slope at bound", "steep"):
-        warnings.append(_about_steep(steep, calibration, result.search.sample.matrix))
+        warnings.append(_about_steep(steep, calibration, solution.sample.matrix))
     if negative := having("negative"):
         warnings.append(
             f"The slope is negative for {listing(names[item] for item in negative)}: higher "
             "responses go with a lower trait. Check for reverse-keyed items (see `reverse`) or a wrong key."
         )
-    if groups := result.search.sample.matrix.unlinked_groups():
+    if groups := solution.sample.matrix.unlinked_groups():
         shown = listing(f"[{listing((names[item] for item in group), 3)}]" for group in groups)
         warnings.append(
             f"Nothing links {len(groups)} groups of items, since no person answered items from two of "
@@ -58,9 +58,9 @@ def diagnose(calibration: Calibration, result: Estimate) -> tuple[list[str], lis
     return statuses, warnings
 
 
-def _conditions(calibration: Calibration, result: Estimate) -> dict[str, list[int]]:
-    unknowns, parameters = result.search.unknowns, calibration.parameters
-    layout, free = parameters.layout, unknowns.free[: unknowns.mean_row]
+def _conditions(calibration: Calibration, solution: Solution) -> dict[str, list[int]]:
+    own, parameters = solution.map, calibration.parameters
+    layout, free = parameters.layout, own.free[own.items]
     slopes = parameters.slopes * free[:, : layout.factors]
     lengths, bound = np.sqrt((slopes * slopes).sum(axis=1)), slope_bound(layout.factors)
     at_bound = lengths > bound * (1 - 1e-8)
@@ -68,15 +68,13 @@ def _conditions(calibration: Calibration, result: Estimate) -> dict[str, list[in
         f"slope at bound ({bound:g})": at_bound,
         "steep slope": (lengths > STEEP_SLOPE) & ~at_bound,
     }
-    if not unknowns.rotatable:  # Exploratory factors have no direction to be against.
+    if not own.rotatable:  # Exploratory factors have no direction to be against.
         among_fitted["negative slope"] = (slopes < 0).any(axis=1) & (slopes <= 0).all(axis=1)
-    estimated = free if unknowns.shared is None else free | unknowns.shared
-    for kind in layout.kinds.keys() - {"slope", "intercept"}:
-        for limits in (unknowns.lower[: len(free)], unknowns.upper[: len(free)]):
-            if (there := layout.kinds[kind] & estimated & (parameters.table == limits)).any():
-                among_fitted[f"{kind} at bound ({limits[there][0]:g})"] = there.any(axis=1)
-    if unknowns.has_more_rows or not free[:, 0].all():
-        among_fitted["fixed"] = ~estimated.any(axis=1)
+    estimated, at_limit = own.depending_on(own.free), own.depending_on(solution.is_at_limit)
+    for kind in layout.extras:
+        for limit in np.unique(parameters.table[there := layout.kinds[kind] & at_limit]):
+            among_fitted[f"{kind} at bound ({limit:g})"] = (there & (parameters.table == limit)).any(axis=1)
+    among_fitted["fixed"] = ~estimated.any(axis=1)
 
     fitted = np.flatnonzero(calibration.is_fitted)
     conditions: dict[str, list[int]] = {}
@@ -119,39 +117,38 @@ def _about_points(calibration: Calibration) -> list[str]:
     ]
 
 
-def _about_anchors(calibration: Calibration, result: Estimate) -> list[str]:
-    unknowns, warnings = result.search.unknowns, []
-    layout, free = unknowns.layout, unknowns.free[: unknowns.mean_row]
-    if side := extreme_side(unknowns, result.search.sample.cell_counts):
+def _about_anchors(calibration: Calibration, solution: Solution) -> list[str]:
+    own, layout, warnings = solution.map, solution.map.layout, []
+    if side := extreme_side(own, solution.sample.cell_counts):
         warnings.append(
             f"Every response to the fixed items is at the {'top' if side > 0 else 'bottom'}, so they only "
             "bound the trait's mean. It is put where half a response would have been otherwise. Use anchors "
             "that suit this group."
         )
-    if unknowns.has_more_rows and "guessing" in layout.kinds:
-        is_anchor = ~(free & (layout.is_intercept | layout.kinds["slope"])).any(axis=1)
-        if (loose := is_anchor & (free & layout.kinds["guessing"]).any(axis=1)).any():
+    for kind in layout.extras if own.has_population else ():
+        is_anchor = (own.is_fixed | ~(layout.is_intercept | layout.kinds["slope"])).all(axis=1)
+        if (loose := is_anchor & (layout.kinds[kind] & ~own.is_fixed).any(axis=1)).any():
             warnings.append(
-                f"The guessing of {listing(calibration.codebook.index[calibration.is_fitted][loose])} was "
+                f"The {kind} of {listing(calibration.codebook.index[calibration.is_fitted][loose])} was "
                 "estimated, though their other parameters are fixed. Fix it too, as `anchors` does."
             )
     return warnings
 
 
-def _about_search(result: Estimate) -> list[str]:
-    record, warnings = result.convergence, []
+def _about_search(solution: Solution) -> list[str]:
+    record, warnings = solution.convergence, []
     if not record.converged:
         warnings.append(
             f"The fit did not converge: {record.reason} while the gradient was {record.gradient:.2g} "
             "standard errors long. Try a simpler model, or +prior."
         )
-    if record.grid_error > 2.5 * GRID_TOLERANCE:
+    if record.grid_error > 2.5 * ACCURACY:
         warnings.append(
             f"The largest grid allowed leaves the log-likelihood uncertain by {record.grid_error:.2g}. "
             "Use fewer factors, or +prior to hold steep slopes back."
         )
-    if result.search.unknowns.has_more_rows:
-        root = result.parameters.root
+    if solution.map.has_population:
+        root = solution.parameters.population.root
         variances = (root * root).sum(axis=1)
         if variances.min() < 1e-3 or variances.max() > 0.99 * slope_bound(len(root)) ** 2:
             warnings.append(

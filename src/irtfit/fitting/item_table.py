@@ -21,6 +21,7 @@ from irtfit.data.responses import load_raw, naming_file
 from irtfit.errors import InputError, listing
 from irtfit.fitting.bank import Bank, item_names, levels_of_steps
 from irtfit.fitting.calibration import Calibration
+from irtfit.models.families import all_extras
 
 
 def context_columns(calibration: Calibration) -> dict[str, Any]:
@@ -49,8 +50,8 @@ def context_columns(calibration: Calibration) -> dict[str, Any]:
     if book.not_reached:
         columns["not_reached"] = book.not_reached
     for name, numbers, usual in (
-        ("trait_mean", parameters.mean, 0),
-        ("trait_covariance", parameters.covariance, np.eye(len(parameters.mean))),
+        ("trait_mean", parameters.population.mean, 0),
+        ("trait_covariance", parameters.population.covariance, np.eye(len(parameters.population.mean))),
     ):
         if (numbers != usual).any():
             columns[name] = numbers.item() if numbers.size == 1 else _joined(numbers.ravel().tolist())
@@ -74,7 +75,7 @@ def read_item_table(source: Any, mean: Any, covariance: Any, categories: Any) ->
         table, is_fitted, intercepts = table.only(kept), is_fitted[kept], intercepts[kept]
         codebook, has_category = _coding(table, intercepts, categories)
 
-        slopes, guessing, families = table.numbers("slope"), table.numbers("guessing"), table.cells("family")
+        slopes, families = table.numbers("slope"), table.cells("family")
         factors = 1 if slopes is None else slopes.shape[1]
         stored_mean, stored_covariance = (
             table.shared("trait_mean") or 0,
@@ -85,7 +86,7 @@ def read_item_table(source: Any, mean: Any, covariance: Any, categories: Any) ->
         return Bank(
             1.0 if slopes is None else slopes[is_fitted],
             intercepts[is_fitted],
-            None if guessing is None else guessing[is_fitted],
+            {name: found[is_fitted] for name in all_extras() if (found := table.numbers(name)) is not None},
             stored_mean if mean is None else mean,
             stored_covariance if covariance is None else covariance,
             None if families is None else families[is_fitted].tolist(),

@@ -18,7 +18,6 @@ from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.fitting.direction import require_same_direction
 from irtfit.fitting.item_table import context_columns, read_item_table
 from irtfit.fitting.simulation import Simulation, factor_columns, simulate
-from irtfit.models.families import UNIT_SLOPE
 from irtfit.parallel import using
 
 
@@ -35,6 +34,7 @@ class Model(Displayed):
         items: The items' names. By default, the labels of pandas arguments, or `Item_1` on.
         categories: The responses from low to high. By default binary items are coded 0 and 1, and
             others from 0 or from 1, which the data to be scored must show.
+        **extras: Any other parameters of the family, such as `slipping`, given as `guessing` is.
     """
 
     calibration: Calibration
@@ -50,8 +50,9 @@ class Model(Displayed):
         family: str | Sequence[str] | None = None,
         items: Sequence[Any] | None = None,
         categories: Sequence[Any] | None = None,
+        **extras: Any,
     ) -> None:
-        bank = Bank(slopes, intercepts, guessing, mean, covariance, family)
+        bank = Bank(slopes, intercepts, {"guessing": guessing, **extras}, mean, covariance, family)
         self.calibration = bank.calibration(*bank.coding(items, categories))
 
     @classmethod
@@ -85,11 +86,11 @@ class Model(Displayed):
 
     @property
     def mean(self) -> Floats:
-        return self.calibration.parameters.mean.copy()
+        return self.calibration.parameters.population.mean.copy()
 
     @property
     def covariance(self) -> Floats:
-        return self.calibration.parameters.covariance
+        return self.calibration.parameters.population.covariance
 
     @property
     def slopes(self) -> Floats:
@@ -187,8 +188,8 @@ class Model(Displayed):
             position = {str(name): at for at, name in enumerate(data.items)}
             rows = np.array([position.get(str(name), -1) for name in self.calibration.codebook.index[rows]])
         is_held = np.zeros(len(slopes), dtype=bool)
-        slopes[rows[rows >= 0]] = (parameters.slopes @ parameters.root)[rows >= 0]
-        is_held[rows[rows >= 0]] = np.isin(parameters.layout.families, list(UNIT_SLOPE))[rows >= 0]
+        slopes[rows[rows >= 0]] = (parameters.slopes @ parameters.population.root)[rows >= 0]
+        is_held[rows[rows >= 0]] = parameters.layout.has_unit_slope[rows >= 0]
         logliks = self.calibration.person_logliks if is_own else None
         require_same_direction(data.matrix, data.codebook, slopes, is_held, logliks)
 
@@ -207,24 +208,18 @@ class Model(Displayed):
         """Persons x items: P(correct), or the expected score, over each person's posterior."""
         responses, calibration = self.read(data), self.calibration
         responses.require_dense_enough()
-
-        def expected(_: Floats, probabilities: Floats) -> Floats:
-            return responses.codebook.points @ calibration.level_chances(probabilities)
-
         with using(jobs):
-            posterior = calibration.posterior(calibration.informative(responses.matrix))
-            return responses.frame_of(posterior.means(expected).common)
+            return responses.frame_of(
+                calibration.expected_points(responses.matrix, responses.codebook.points)
+            )
 
     def predict_categories(self, data: Any, *, jobs: int = -1) -> pd.DataFrame:
         """Persons x (item, category): each category's probability, over each person's posterior."""
         responses, calibration = self.read(data), self.calibration
         responses.require_dense_enough()
-
-        def chances(_: Floats, probabilities: Floats) -> Floats:
-            return calibration.level_chances(probabilities)[calibration.is_possible]
-
         with using(jobs):
-            table = calibration.posterior(calibration.informative(responses.matrix)).means(chances).common
+            by_cell = calibration.posteriors(calibration.informative(responses.matrix)).probabilities()
+        table = calibration.level_probabilities(by_cell.T)[calibration.is_possible].T
         return pd.DataFrame(table, responses.persons, calibration.category_index(responses.codebook.labels))
 
     def simulate(self, persons: int, seed: int = 0, missing: float = 0.0, *, jobs: int = -1) -> Simulation:

@@ -41,11 +41,11 @@ class Simulation(Displayed):
     @cached_property
     def probabilities(self) -> pd.DataFrame:
         """Persons x items: P(correct). With more than two categories, persons x (item, category)."""
-        chances = self.truth.level_chances(self.truth.parameters.probabilities(self.theta))
-        if chances.shape[1] == 2:
-            return self.data.frame_of(chances[:, 1].T)
+        by_level = self.truth.level_probabilities(self.truth.parameters.probabilities(self.theta))
+        if by_level.shape[1] == 2:
+            return self.data.frame_of(by_level[:, 1].T)
         columns = self.truth.category_index(self.truth.codebook.labels)
-        return pd.DataFrame(chances[self.truth.is_possible].T, self.data.persons, columns)
+        return pd.DataFrame(by_level[self.truth.is_possible].T, self.data.persons, columns)
 
     def blocks(self) -> list[Block]:
         return [f"Simulated from a model with {counted(self.theta.shape[1], 'factor')}.", *self.data.blocks()]
@@ -69,7 +69,7 @@ def simulate(
     require_within("responses", persons * n_items)
     for_abilities, for_responses, for_gaps = seed.spawn(3)
     normals = np.random.default_rng(for_abilities).standard_normal((persons, parameters.layout.factors))
-    theta = parameters.abilities_at(normals.T).T
+    theta = parameters.population.abilities_at(normals.T).T
     codes = np.empty((persons, n_items), dtype=np.uint8)  # 0 is missing, and a level is one less.
 
     def draw(run: slice) -> Floats:
@@ -79,10 +79,10 @@ def simulate(
                 codes[run].shape
             )
 
-        chances = truth.level_chances(parameters.probabilities(theta[run]))
+        by_level = truth.level_probabilities(parameters.probabilities(theta[run]))
         tally = np.zeros((n_items, 1 + n_levels))
         is_kept = uniforms(for_gaps) >= missing if missing else np.ones(codes[run].shape, dtype=bool)
-        _pick_levels(np.ascontiguousarray(chances), uniforms(for_responses), is_kept, codes[run], tally)
+        _pick_levels(np.ascontiguousarray(by_level), uniforms(for_responses), is_kept, codes[run], tally)
         return tally
 
     tally = sum_tasks(draw, runs(np.arange(persons + 1) * n_items, _ENTRIES_AT_ONCE), truth.counts.size)
@@ -93,12 +93,12 @@ def simulate(
 
 
 @compiled
-def _pick_levels(chances: Floats, uniforms: Floats, is_kept: Flags, codes: Ints, tally: Floats) -> None:
+def _pick_levels(by_level: Floats, uniforms: Floats, is_kept: Flags, codes: Ints, tally: Floats) -> None:
     for person in range(codes.shape[0]):
         for item in range(codes.shape[1]):
             left, code = uniforms[person, item], np.uint64(1)
-            for level in range(chances.shape[1] - 1):
-                left -= chances[item, level, person]
+            for level in range(by_level.shape[1] - 1):
+                left -= by_level[item, level, person]
                 code += np.uint64(left >= 0)
             code *= np.uint64(is_kept[person, item])
             codes[person, item] = code

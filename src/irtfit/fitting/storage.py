@@ -17,16 +17,17 @@ import numpy as np
 from irtfit import __version__
 from irtfit.arrays import Floats
 from irtfit.data.codebook import BLANK, Codebook, Value
-from irtfit.engine.search import Convergence
 from irtfit.errors import InputError, listing
+from irtfit.estimation.solution import Convergence
 from irtfit.files import PathLike, reading, require_fit_name, require_writable, writing
 from irtfit.fitting.calibration import Calibration
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
-from irtfit.fitting.uncertainty import StandardErrors
+from irtfit.inference.standard_errors import StandardErrors
 from irtfit.models.categories import Categories
 from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
+from irtfit.models.population import Population
 from irtfit.models.spec import Spec, family_name
 
 FORMAT, FORMAT_VERSION = "irtfit-fit", 2
@@ -107,7 +108,7 @@ def as_json(fit: Fit) -> bytes:
     saved = _SavedFit(
         FORMAT, FORMAT_VERSION, __version__, fit.spec.to_dict(), fit.loglik, fit.n_params,
         fit.n_persons, fit.weighted, fit.priors, fit.convergence, fit.warnings, errors.method,
-        fit.trait_mean.tolist(), calibration.parameters.root.tolist(), coding, items,
+        fit.trait_mean.tolist(), calibration.parameters.population.root.tolist(), coding, items,
     )  # fmt: skip
     return msgspec.json.format(msgspec.json.encode(saved), indent=1) + b"\n"
 
@@ -214,7 +215,7 @@ def _restore(saved: _SavedFit) -> Fit:
     fitted = list(compress(saved.items, is_fitted))
     families = [family_name(item.family) for item in fitted]
     layout = Layout(families, Categories(has_category[is_fitted], codebook.points), spec.n_factors)
-    if any(group.categories > 2 and not group.family.polytomous for group in layout.groups):
+    if any(batch.categories > 2 and not batch.family.polytomous for batch in layout.batches):
         raise ValueError("a binary item has more than two levels")
 
     table = np.zeros((layout.n_items, layout.width))
@@ -225,11 +226,13 @@ def _restore(saved: _SavedFit) -> Fit:
         errors[entries] = [item.standard_errors.get(name, np.nan) for item in owners]
         twin = name.replace("intercept", "difficulty")
         difficulty_errors[entries] = [item.standard_errors.get(twin, np.nan) for item in owners]
-    guessing = table[layout.kinds["guessing"]] if "guessing" in layout.kinds else np.zeros(1)
-    if not layout.admits(table) or counts.min() < 0 or guessing.min() < 0 or guessing.max() >= 1:
+    extras = np.concatenate([[0.0], *(table[layout.kinds[name]] for name in layout.extras)])
+    if not layout.admits(table) or counts.min() < 0 or extras.min() < 0 or extras.max() >= 1:
         raise ValueError("its parameters do not give probabilities")
     mean = np.reshape(saved.trait_mean, spec.n_factors)
-    parameters = Parameters(layout, table, mean, np.reshape(saved.trait_root, (spec.n_factors,) * 2))
+    parameters = Parameters(
+        layout, table, Population(mean, np.reshape(saved.trait_root, (spec.n_factors,) * 2))
+    )
     return Fit(
         spec, Model.of(Calibration(codebook, counts, has_category, parameters)), saved.loglik, saved.n_params,
         saved.n_persons, saved.weighted, saved.priors, saved.convergence,

@@ -77,3 +77,9 @@ def with_neighbours(has: Flags, items: Flags) -> Flags:
     at_bottom, at_top = is_constant & has[:, 0], is_constant & has[:, -1]
     has[at_bottom, :2] = has[at_top, -2:] = True
     return has
+
+
+def with_common_categories(has: Flags, items: Flags) -> Flags:
+    """Those of these items that have parameters get every category that any of them has."""
+    items = items & (has.sum(axis=1) > 1)
+    return has | (items[:, None] & has[items].any(axis=0))

@@ -13,11 +13,11 @@ import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.models.categories import Categories
-from irtfit.models.families import Family, family_for
+from irtfit.models.families import FAMILIES, Family, Kind, family_for
 
 
 @dataclass(frozen=True)
-class Group:
+class Batch:
     """Items of one family and one number of categories, which are computed together."""
 
     family: Family
@@ -26,21 +26,19 @@ class Group:
     shape_columns: slice
     cells: slice
 
-    def split(self, most_cells: int) -> Iterator["Group"]:
+    def split(self, most_cells: int) -> Iterator["Batch"]:
         step, size = max(most_cells // self.categories, 1), self.categories
         number = (self.cells.stop - self.cells.start) // size
         for first in range(0, number, step):
             last = min(first + step, number)
             items = slice(first, last) if isinstance(self.items, slice) else self.items[first:last]
             cells = slice(self.cells.start + first * size, self.cells.start + last * size)
-            yield Group(self.family, size, items, self.shape_columns, cells)
+            yield Batch(self.family, size, items, self.shape_columns, cells)
 
     def curves(self, eta: Floats, shape: Floats) -> tuple[Floats, Floats]:
         """Items x categories x points: probabilities, and the derivatives of their logs by `eta`."""
-        chances = self.family.probabilities(eta, shape)
-        scores = self.family.scores(eta, shape, chances)
-        by_eta = scores[:, 0] if self.categories == 2 else scores[:, : self.categories - 1].sum(axis=1)
-        return chances, np.ascontiguousarray(by_eta)
+        probabilities = self.family.probabilities(eta, shape)
+        return probabilities, self.family.by_eta(eta, shape, probabilities)
 
 
 class Layout:
@@ -54,15 +52,15 @@ class Layout:
         self.n_items = len(self.categories)
         self.n_cells = 0
         self.first_cell = np.empty(self.n_items, dtype=np.int64)
-        self.groups: list[Group] = []
+        self.batches: list[Batch] = []
         for (family, size), items in self._members().items():
             cells = slice(self.n_cells, self.n_cells + size * len(items))
             columns = slice(factors, factors + size - 1 + len(family.extras))
             rows = slice(None) if len(items) == self.n_items else np.array(items)
-            self.groups.append(Group(family, size, rows, columns, cells))
+            self.batches.append(Batch(family, size, rows, columns, cells))
             self.first_cell[rows] = np.arange(cells.start, cells.stop, size)
             self.n_cells = cells.stop
-        self.width: int = max(group.shape_columns.stop for group in self.groups)
+        self.width: int = max(batch.shape_columns.stop for batch in self.batches)
 
     def _members(self) -> dict[tuple[Family, int], list[int]]:
         kinds = list(zip(self.families, self.categories.tolist(), strict=True))
@@ -82,11 +80,15 @@ class Layout:
         columns = np.arange(self.width) - self.factors
         return (columns >= 0) & (columns < self.categories[:, None] - 1)
 
-    def extra_columns(self) -> Iterator[tuple[str, Group, int]]:
-        """Each extra parameter's name, the group that has it, and its column."""
-        for group in self.groups:
-            for column, name in enumerate(group.family.extras, self.factors + group.categories - 1):
-                yield name, group, column
+    @cached_property
+    def extras(self) -> dict[str, Kind]:
+        """The kinds of parameter beyond the slopes and intercepts."""
+        return {name: kind for batch in self.batches for name, kind in batch.family.extras.items()}
+
+    @cached_property
+    def has_unit_slope(self) -> Flags:
+        """For each item."""
+        return np.array([FAMILIES[name].unit_slope for name in self.families])
 
     @cached_property
     def kinds(self) -> dict[str, Flags]:
@@ -94,8 +96,9 @@ class Layout:
         is_slope = np.zeros((self.n_items, self.width), dtype=bool)
         is_slope[:, : self.factors] = True
         kinds = {"slope": is_slope, "intercept": self.is_intercept}
-        for name, group, column in self.extra_columns():
-            kinds.setdefault(name, np.zeros_like(is_slope))[group.items, column] = True
+        for batch in self.batches:
+            for column, name in enumerate(batch.family.extras, self.factors + batch.categories - 1):
+                kinds.setdefault(name, np.zeros_like(is_slope))[batch.items, column] = True
         return kinds
 
     @cached_property
@@ -131,10 +134,14 @@ class Layout:
     def category_of_cell(self) -> Ints:
         return np.arange(self.n_cells) - self.first_cell[self.item_of_cell]
 
+    def sum_by_item(self, by_cell: Floats) -> Floats:
+        """From cells x anything to items x anything."""
+        order = np.argsort(self.first_cell)
+        return np.add.reduceat(by_cell, self.first_cell[order])[np.argsort(order)]
+
     def sum_within_items(self, by_cell: Floats) -> Floats:
         """Cells x anything: each cell gets the sum over its item's cells."""
-        order = np.argsort(self.first_cell)
-        return np.repeat(np.add.reduceat(by_cell, self.first_cell[order]), self.categories[order], axis=0)
+        return self.sum_by_item(by_cell)[self.item_of_cell]
 
     def eta(self, table: Floats, points: Floats) -> Floats:
         """Items x points, for factors x points of the trait."""
@@ -143,35 +150,56 @@ class Layout:
     def probabilities(self, table: Floats, eta: Floats) -> Floats:
         """Cells x points. This one function serves fitting, prediction and simulation."""
         parts = [
-            group.family.probabilities(eta[group.items], table[group.items, group.shape_columns])
-            for group in self.groups
+            batch.family.probabilities(eta[batch.items], table[batch.items, batch.shape_columns])
+            for batch in self.batches
         ]
         return _stack_cells(parts)
 
     def curves(self, table: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Cells x points: the probabilities, and the derivatives of their logs by `eta`."""
         parts = [
-            group.curves(eta[group.items], table[group.items, group.shape_columns]) for group in self.groups
+            batch.curves(eta[batch.items], table[batch.items, batch.shape_columns]) for batch in self.batches
         ]
         return _stack_cells([part[0] for part in parts]), _stack_cells([part[1] for part in parts])
 
-    def by_group(self, table: Floats, cells: Ints) -> Iterator[tuple[Group, Flags | slice, Floats, Ints]]:
-        """Split scattered responses: each group, which are its own, their shapes and categories."""
-        for group in self.groups:
+    def by_batch(self, table: Floats, cells: Ints) -> Iterator[tuple[Batch, Flags | slice, Floats, Ints]]:
+        """Split scattered responses: each batch, which are its own, their shapes and categories."""
+        for batch in self.batches:
             chosen: Flags | slice = slice(None)
-            if len(self.groups) > 1:
-                chosen = (cells >= group.cells.start) & (cells < group.cells.stop)
-            shapes = table[:, group.shape_columns].take(self.item_of_cell[cells[chosen]], axis=0)
-            yield group, chosen, shapes, self.category_of_cell[cells[chosen]]
+            if len(self.batches) > 1:
+                chosen = (cells >= batch.cells.start) & (cells < batch.cells.stop)
+            shapes = table[:, batch.shape_columns].take(self.item_of_cell[cells[chosen]], axis=0)
+            yield batch, chosen, shapes, self.category_of_cell[cells[chosen]]
+
+    def derivatives(self, table: Floats, points: Floats, probabilities: Floats) -> Floats:
+        """Cells x columns x points: of each cell's log-probability, by its item's parameters."""
+        found = np.zeros((self.n_cells, self.width, points.shape[1]))
+        for batch in self.batches:
+            rows, own = (
+                table[batch.items],
+                probabilities[batch.cells].reshape(-1, batch.categories, points.shape[1]),
+            )
+            arguments = self.eta(rows, points), rows[:, batch.shape_columns], own
+            by_shape = batch.family.derivatives(*arguments)
+            by_eta = batch.family.by_eta(*arguments, by_shape).reshape(-1, 1, points.shape[1])
+            found[batch.cells, : self.factors] = by_eta * points
+            found[batch.cells, batch.shape_columns] = by_shape.swapaxes(1, 2).reshape(
+                -1, *by_shape.shape[1::2]
+            )
+        return found
+
+    def information_on_eta(self, information: Floats) -> Floats:
+        """From each item's information on its parameters. `eta` moves all its intercepts alike."""
+        return np.asarray(np.einsum("jv,jvw,jw->j", self.is_intercept, information, self.is_intercept))
 
     def peak_information(self, table: Floats) -> Floats:
         peaks = np.empty(self.n_items)
-        for group in self.groups:
-            peaks[group.items] = group.family.peak_information(table[group.items, group.shape_columns])
+        for batch in self.batches:
+            peaks[batch.items] = batch.family.peak_information(table[batch.items, batch.shape_columns])
         return peaks
 
     def admits(self, table: Floats) -> bool:
-        return all(g.family.admits(table[g.items, g.shape_columns]) for g in self.groups)
+        return all(b.family.admits(table[b.items, b.shape_columns]) for b in self.batches)
 
 
 def _stack_cells(parts: list[Floats]) -> Floats:

@@ -7,11 +7,8 @@ import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.errors import InputError, listing
-from irtfit.models.families import FAMILIES
+from irtfit.models.families import all_extras
 
-_ALLOWED = {"slope": ("normal", "lognormal"), "intercept": ("normal",)} | {
-    extra: ("beta", "normal") for family in FAMILIES.values() for extra in family.extras
-}
 _CALL = re.compile(r"\s*(\w+)\s*\(([^,]+),([^,]+)\)\s*")
 
 
@@ -47,12 +44,15 @@ class Prior:
 
 def parse_prior(kind: str, text: object) -> Prior:
     """Read a prior such as `"beta(5, 17)"` for one kind of parameter."""
-    if kind not in _ALLOWED:
-        raise InputError(f"priors can be given for {listing(_ALLOWED)}, not for '{kind}'.")
-    forms = " or ".join(f"'{name}(x, y)'" for name in _ALLOWED[kind])
+    allowed = {"slope": ("normal", "lognormal"), "intercept": ("normal",)} | dict.fromkeys(
+        all_extras(), ("beta", "normal")
+    )
+    if kind not in allowed:
+        raise InputError(f"priors can be given for {listing(allowed)}, not for '{kind}'.")
+    forms = " or ".join(f"'{name}(x, y)'" for name in allowed[kind])
     unreadable = InputError(f"The prior for {kind} must be 'learned' or {forms}, not {text!r}.")
     match = _CALL.fullmatch(str(text).lower())
-    if match is None or match[1] not in _ALLOWED[kind]:
+    if match is None or match[1] not in allowed[kind]:
         raise unreadable
     try:
         prior = Prior(match[1], float(match[2]), float(match[3]))

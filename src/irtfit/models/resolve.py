@@ -7,11 +7,12 @@ import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.errors import InputError, counted, did_you_mean, listing
-from irtfit.models.categories import Categories, with_fixed_steps, with_neighbours
-from irtfit.models.families import UNIT_SLOPE, family_for
+from irtfit.models.categories import Categories, with_common_categories, with_fixed_steps, with_neighbours
+from irtfit.models.families import FAMILIES, Family, all_extras, family_for
 from irtfit.models.layout import Layout
+from irtfit.models.parameter_map import ParameterMap
 from irtfit.models.spec import Spec
-from irtfit.models.unknowns import Unknowns
+from irtfit.models.ties import Tie
 from irtfit.names import matching
 
 MOST_CATEGORIES_FOR_FACTORS = 12
@@ -52,19 +53,21 @@ def categories_of(
 ) -> Flags:
     """Items x levels. With `constant_items`, those whose parameters the priors keep finite are fitted."""
     has = with_fixed_steps(seen, fixed_by_item(spec, items), items, labels) if spec.fixed else seen
-    if not (spec.priors and constant_items):
-        return has
 
-    def is_held_by_priors(family: str) -> bool:
-        kinds = {"intercept", *["slope"] * (family not in UNIT_SLOPE), *family_for(family, 2).extras}
-        return spec.priors == "learned" or kinds <= set(spec.priors or ())
+    def is_held_by_priors(family: Family) -> bool:
+        kinds = {"intercept", *["slope"] * (not family.unit_slope), *family.extras}
+        return constant_items and (spec.priors == "learned" or kinds <= set(spec.priors or ()))
 
-    families = families_of(spec, items)
-    return with_neighbours(has, np.isin(families, list(filter(is_held_by_priors, spec.family_names))))
+    for family in (FAMILIES[name] for name in sorted(spec.family_names)):
+        if is_held_by_priors(family) or family.has_every_category:
+            members = np.array(families_of(spec, items)) == family.name
+            has = with_neighbours(has, members) if is_held_by_priors(family) else has
+            has = with_common_categories(has, members) if family.has_every_category else has
+    return has
 
 
-def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying: int) -> Unknowns:
-    """The unknowns of `spec` for the items with two categories or more, of which `varying` show them."""
+def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying: int) -> ParameterMap:
+    """What `spec` estimates for the items with two categories or more, of which `varying` show them."""
     _require_items(spec, varying, len(items))
     families, fitted = families_of(spec, items), np.flatnonzero(categories.sizes > 1)
     layout = Layout([families[item] for item in fitted.tolist()], categories.of(fitted), spec.n_factors)
@@ -76,41 +79,46 @@ def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying
             "categories, or fit one factor."
         )
 
-    free = np.logical_or.reduce(list(layout.kinds.values()))
-    held = np.zeros(free.shape)
+    free, held = layout.is_parameter.copy(), np.zeros(layout.is_parameter.shape)
     if isinstance(spec.factors, Mapping):
         free[:, :factors] = _loading_pattern(spec.factors, items)[fitted]
-    if spec.family_names & UNIT_SLOPE.keys():
-        unit = np.array([family in UNIT_SLOPE for family in layout.families])
-        held[unit, :factors] = free[unit, :factors]
-        free[unit, :factors] = False
+    if any(FAMILIES[name].unit_slope for name in spec.family_names):
+        held[layout.has_unit_slope, :factors] = free[layout.has_unit_slope, :factors]
+        free[layout.has_unit_slope, :factors] = False
     guessing = layout.kinds.get("guessing") if spec.guessing != "free" else None
     if guessing is not None and not isinstance(spec.guessing, str):
         free[guessing], held[guessing] = False, spec.guessing
     if spec.fixed:
         _hold_fixed(fixed_by_item(spec, items), items, fitted, layout, free, held)
-    shared = None
-    if guessing is not None and (guessing & free).any():
-        shared = guessing & free
-        free[shared] = False
 
-    unknowns = _with_trait(layout, free, held, shared, spec.exploratory)
+    ties = [
+        Tie.of_shapes(
+            "intercept", np.arange(layout.n_items)[batch.items], sharing, batch.shape_columns, layout.width
+        )
+        for batch in layout.batches
+        if (sharing := batch.family.sharing(batch.categories))
+    ]
+    if guessing is not None and (guessing & free).any():
+        rows, columns = np.nonzero(guessing & free)
+        ties.append(Tie.of_one_value("guessing", rows, columns[0], layout.width))
+    correlated = factors > 1 and not spec.exploratory
+    parameter_map = ParameterMap.of(layout, free, held, tuple(ties), correlated, spec.exploratory)
     if isinstance(spec.factors, Mapping) and factors > 1:
         _require_distinct_factors(list(spec.factors), free[:, :factors], held[:, :factors])
     patterns = float(np.prod(layout.categories[:40], dtype=float))
-    if unknowns.count >= patterns:
+    if parameter_map.count >= patterns:
         raise UnidentifiedError(
-            f"{spec.name} has {unknowns.count} parameters, but {counted(len(fitted), 'item')} give "
+            f"{spec.name} has {parameter_map.count} parameters, but {counted(len(fitted), 'item')} give "
             f"only {patterns - 1:.0f} independent counts. Use more items or a simpler model."
         )
-    return unknowns
+    return parameter_map
 
 
 def _require_items(spec: Spec, varying: int, total: int) -> None:
     if spec.exploratory:  # Ledermann's bound: (J - D)^2 >= J + D.
         least = {2: 5, 3: 6}[spec.n_factors]
     else:
-        least = 2 if spec.family_names <= UNIT_SLOPE.keys() or spec.fixed else 3
+        least = 2 if all(FAMILIES[name].unit_slope for name in spec.family_names) or spec.fixed else 3
     if varying < least:
         aside = f" (of {total}; the rest have one kind of response or none)" if varying < total else ""
         raise UnidentifiedError(
@@ -154,10 +162,10 @@ def _hold_fixed(
         # A difficulty becomes an intercept through the slope, so it comes last.
         for name, value in sorted(fixed.get(item, {}).items(), key=lambda entry: "difficulty" in entry[0]):
             place = f"fixed: {name} of {items[item]}"
-            if name == "guessing" and value == 0 and name not in family_for(layout.families[row], 2).extras:
-                continue  # A table of items says this of every family without guessing.
+            if value == 0 and name in all_extras() and name not in FAMILIES[layout.families[row]].extras:
+                continue  # A table of items may say this of a family without the parameter.
             column = _column_of(name.replace("difficulty", "intercept"), layout, row, place)
-            if not np.isfinite(value) or (name == "guessing" and not 0 <= value < 1):
+            if not np.isfinite(value) or (name in layout.extras and not 0 <= value < 1):
                 raise InputError(f"{place} cannot be {value}.")
             if "difficulty" in name and (layout.factors > 1 or free[row, 0]):
                 raise InputError(f"{place} needs one factor and a fixed slope. Fix the intercept instead.")
@@ -180,27 +188,3 @@ def _column_of(name: str, layout: Layout, row: int, place: str) -> int:
             return int(columns[0])
     has = [column for column, entries in layout.named_entries().items() if entries[row].any()]
     raise InputError(f"{place}: there is no such parameter.{did_you_mean(name, has)} It has {listing(has)}.")
-
-
-def _with_trait(layout: Layout, free: Flags, held: Floats, shared: Flags | None, rotatable: bool) -> Unknowns:
-    """Free what the fixed item parameters determine of the trait, and add the bounds."""
-    items, factors = layout.n_items, layout.factors
-    unit_variance = np.count_nonzero(held[:, :factors], axis=0) == 0
-    pinned = (layout.is_intercept & ~free).any(axis=1)
-    free_mean = (free | (held != 0))[pinned, :factors].any(axis=0)
-    correlated = factors > 1 and not rotatable
-    if correlated or shared is not None or free_mean.any() or not unit_variance.all():
-        more_free = np.zeros((factors + 2, layout.width), dtype=bool)
-        more_free[0, :factors] = free_mean
-        more_free[1:-1, :factors] = np.tri(factors, k=-1) * correlated + np.diag(~unit_variance)
-        more_free[-1, 0] = shared is not None
-        more_held = np.zeros(more_free.shape)
-        more_held[1:-1, :factors] = np.eye(factors)
-        free, held = np.vstack([free, more_free]), np.vstack([held, more_held])
-    lower, upper = np.full(free.shape, -np.inf), np.full(free.shape, np.inf)
-    for name, group, column in layout.extra_columns():
-        low, high = group.family.extras[name]
-        lower[:items][group.items, column], upper[:items][group.items, column] = low, high
-        if shared is not None and name == "guessing":
-            lower[-1, 0], upper[-1, 0] = low, high
-    return Unknowns(layout, free, held, lower, upper, unit_variance, shared, rotatable)

@@ -7,6 +7,7 @@ import numpy as np
 from irtfit.arrays import Floats
 
 LOGISTIC_TO_NORMAL = 1.702
+_STEP = 1e-6
 
 
 def loadings_of(slopes: Floats, covariance: Floats | None = None) -> Floats:
@@ -37,7 +38,17 @@ def rotate(slopes: Floats) -> Floats:
     return slopes * orientation(slopes)
 
 
-def varimax_angles(slopes: Floats) -> Floats:
+def constraints(slopes: Floats) -> Floats:
+    """Constraints x items x factors: the changes of the slopes that would leave the reported basis."""
+    angles, found = _varimax_angles(slopes), []
+    for entry in np.ndindex(slopes.shape):
+        moved = slopes.copy()
+        moved[entry] += _STEP
+        found.append((_varimax_angles(moved) - angles) / _STEP)
+    return np.transpose(found).reshape(-1, *slopes.shape)
+
+
+def _varimax_angles(slopes: Floats) -> Floats:
     """How far each pair of factors is from varimax. Holding these at zero fixes the rotation."""
     loadings = loadings_of(slopes)
     pairs = combinations(range(slopes.shape[1]), 2)

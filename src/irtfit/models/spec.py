@@ -10,7 +10,7 @@ from typing import Any
 
 from irtfit.errors import InputError, did_you_mean, listing
 from irtfit.files import read_toml
-from irtfit.models.families import FAMILIES, UNIT_SLOPE
+from irtfit.models.families import FAMILIES
 from irtfit.models.priors import parse_prior
 
 MAX_FACTORS = 3
@@ -48,7 +48,9 @@ class Spec:
         # Plain copies, so that a Spec can be saved and does not change with the caller's objects.
         for name, tidy in _TIDIERS.items():
             object.__setattr__(self, name, tidy(getattr(self, name)))
-        if self.exploratory and (unit_slope := self.family_names & UNIT_SLOPE.keys()):
+        if self.exploratory and (
+            unit_slope := {name for name in self.family_names if FAMILIES[name].unit_slope}
+        ):
             raise InputError(
                 f"{listing(sorted(unit_slope))} holds every slope at 1, so it cannot have "
                 "exploratory factors. Use 2pl or gpcm, or name each factor's items in a Spec."
@@ -58,7 +60,9 @@ class Spec:
                 "Fixed parameters need factors that cannot be rotated. Name each factor's items: "
                 "factors={'F1': [...], 'F2': [...]}."
             )
-        if self.guessing != "free" and "3pl" not in self.family_names:
+        if self.guessing != "free" and all(
+            "guessing" not in FAMILIES[name].extras for name in self.family_names
+        ):
             raise InputError("guessing applies to 3PL items, and there are none. Set family='3pl'.")
         object.__setattr__(self, "name", str(self.name or self._default_name()))
 
@@ -79,10 +83,7 @@ class Spec:
     def description(self) -> str:
         """What the model assumes, for a reader who does not know its name."""
         traits = "one ability" if self.n_factors == 1 else f"{self.n_factors} abilities"
-        families = " or ".join(
-            "differ only in difficulty" if name in UNIT_SLOPE else FAMILIES[name].description
-            for name in sorted(self.family_names)
-        )
+        families = " or ".join(FAMILIES[name].description for name in sorted(self.family_names))
         steadied = ", with estimates steadied by priors" * bool(self.priors)
         return f"measures {traits} with items that {families}{steadied}"
 
@@ -138,7 +139,7 @@ def _read_spec(path: Path) -> Spec:
 
 def family_name(name: object) -> str:
     """The standard spelling of a family's name."""
-    known = [*UNIT_SLOPE, *FAMILIES]
+    known = list(FAMILIES)
     tidy = str(name).strip().lower().replace("1pl", "rasch")
     if tidy not in known:
         raise InputError(f"Unknown model '{name}'. The families are {listing(known, 20)}.")

@@ -20,10 +20,12 @@ def information(fit: Fit, ax: Axes | None = None) -> Axes:
     exposure = calibration.counts.sum(axis=1)[calibration.is_fitted] / fit.n_persons
     ax = styled(ax, "Test information", "Ability", "Information (1 / squared error)")
     for factor, name in enumerate(fit.factor_names):
-        theta = np.tile(parameters.mean[:, None], 81)
-        theta[factor] += np.linspace(-_REACH, _REACH, 81) * parameters.covariance[factor, factor] ** 0.5
-        chances, scores = layout.curves(parameters.table, layout.eta(parameters.table, theta))
-        by_cell = chances * scores**2
+        theta = np.tile(parameters.population.mean[:, None], 81)
+        theta[factor] += (
+            np.linspace(-_REACH, _REACH, 81) * parameters.population.covariance[factor, factor] ** 0.5
+        )
+        probabilities, scores = layout.curves(parameters.table, layout.eta(parameters.table, theta))
+        by_cell = probabilities * scores**2
         weights = (exposure * parameters.slopes[:, factor] ** 2)[layout.item_of_cell]
         ax.plot(
             theta[factor],
@@ -48,7 +50,10 @@ def person_item_map(fit: Fit, factor: int = 1, ax: Axes | None = None) -> Axes:
     is_own = (np.abs(slopes).argmax(axis=1) == at) & (slopes[:, at] != 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         steps = (-parameters.table / slopes[:, at, None])[parameters.layout.is_intercept & is_own[:, None]]
-    edges = parameters.mean[at] + np.linspace(-_REACH, _REACH, 25) * parameters.covariance[at, at] ** 0.5
+    edges = (
+        parameters.population.mean[at]
+        + np.linspace(-_REACH, _REACH, 25) * parameters.population.covariance[at, at] ** 0.5
+    )
     title = "Persons and items" + f" on {fit.factor_names[at]}" * (fit.model.n_factors > 1)
     ax = styled(ax, title, "Ability and difficulty (the end bars hold all beyond)", "Share")
     what = "Items" if parameters.layout.categories.max() == 2 else "Item steps"

@@ -8,7 +8,7 @@ import numpy as np
 from irtfit.data.codebook import Codebook
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.errors import InputError, listing
-from irtfit.fitting.calibration import unknowns_for
+from irtfit.fitting.calibration import parameter_map_for
 from irtfit.fitting.defaults import ENOUGH_FOR_SLOPES, outline
 from irtfit.models.resolve import MOST_CATEGORIES_FOR_FACTORS, UnidentifiedError
 from irtfit.models.spec import Spec, as_spec
@@ -27,7 +27,7 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
     needs = _BINARY | ({"rasch+prior": 0} if typical < ENOUGH_FOR_SLOPES else {})
     if not is_binary:
         needs = _POLYTOMOUS | (_POLYTOMOUS_WITH_PRIORS if typical < _PRIORS_MATTER_BELOW else {})
-    unknowns_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.
+    parameter_map_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.
 
     candidates, left_out = [], {}
     for name, least in needs.items():
@@ -49,7 +49,7 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
 
 def _is_identified(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> bool:
     try:
-        unknowns_for(matrix, codebook, spec)
+        parameter_map_for(matrix, codebook, spec)
     except UnidentifiedError:
         return False
     return True

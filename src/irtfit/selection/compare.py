@@ -9,7 +9,7 @@ from irtfit.arrays import Floats
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.data.responses import as_responses
 from irtfit.errors import InputError, counted, listing, require_whole, warn
-from irtfit.fitting.calibration import Calibration, unknowns_for, with_standard_weights
+from irtfit.fitting.calibration import Calibration, parameter_map_for, with_standard_weights
 from irtfit.fitting.fit import Fit, fit_quietly
 from irtfit.models.spec import Spec
 from irtfit.parallel import Progress, jobs_for_fits, map_tasks, using
@@ -47,7 +47,7 @@ def compare(
     responses = as_responses(data)
     matrix, codebook = with_standard_weights(responses.matrix), responses.codebook
     specs, left_out = default_candidates(matrix, codebook) if specs is None else (specs, {})
-    sizes = {spec.name: unknowns_for(matrix, codebook, spec).count for spec in specs}
+    sizes = {spec.name: parameter_map_for(matrix, codebook, spec).count for spec in specs}
     if folds > (most := min(int(np.count_nonzero(matrix.lengths)), _MOST_FOLDS)):
         raise InputError(f"folds is {folds}, but these data allow at most {most}. Use fewer.")
 

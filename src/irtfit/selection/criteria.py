@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from irtfit.arrays import Floats
 from irtfit.fitting.fit import Fit
-from irtfit.models.families import UNIT_SLOPE, family_for
+from irtfit.models.families import FAMILIES, Family, family_for
 
 LRT_LEVEL = 0.05
 
@@ -55,15 +55,13 @@ def is_nested(small: Fit, large: Fit) -> bool:
     if large.spec.fixed or inner.factors > outer.factors:
         return False
     for own, other, size in set(zip(inner.families, outer.families, inner.categories.tolist(), strict=True)):
-        families = family_for(own, size).name, family_for(other, size).name
-        if other in UNIT_SLOPE and own not in UNIT_SLOPE:
+        simple, rich = family_for(own, size), family_for(other, size)
+        if (FAMILIES[other].unit_slope and not FAMILIES[own].unit_slope) or not _contains(rich, simple):
             return False
-        if families == ("2pl", "3pl"):
-            if large.spec.guessing not in ("free", 0.0, *(["shared"] if "3pl" not in inner.families else [])):
-                return False
-        elif families[0] != families[1]:
+        can_be_zero = large.spec.guessing in ("free", 0.0, *["shared"] * ("guessing" not in inner.extras))
+        if "guessing" in rich.extras.keys() - simple.extras.keys() and not can_be_zero:
             return False
-    if "3pl" in inner.families and large.spec.guessing not in ("free", small.spec.guessing):
+    if "guessing" in inner.extras and large.spec.guessing not in ("free", small.spec.guessing):
         fixed_within_shared = large.spec.guessing == "shared" and small.spec.guessing != "free"
         if not fixed_within_shared or small.spec.fixed:
             return False
@@ -73,6 +71,12 @@ def is_nested(small: Fit, large: Fit) -> bool:
         return False
     loads = [fit.model.calibration.parameters.slopes != 0 for fit in (small, large)]
     return bool((loads[0] <= loads[1]).all())
+
+
+def _contains(rich: Family, simple: Family) -> bool:
+    return simple.name in (rich.name, *rich.contains) or any(
+        name in (rich.name, *rich.contains) for name in simple.within
+    )
 
 
 def imv(mean_loglik: float, baseline: float) -> float:

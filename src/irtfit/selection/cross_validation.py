@@ -59,18 +59,20 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
 
 
 def calibration_bins(matrix: ResponseMatrix, calibration: Calibration, split: Split, bins: int) -> Floats:
-    """Held-out categories in bins of predicted chance: their weight, chances and occurrences."""
+    """Held-out categories in bins of predicted probability: their weight, probabilities and occurrences."""
     training, held_out = split.sets(matrix)
     held_out, totals = calibration.modelled(held_out), np.zeros((3, bins))
     lowest = held_out.answers - held_out.answers % matrix.n_levels
     for level in range(matrix.n_levels == 2, matrix.n_levels):
         asked = replace(held_out, answers=lowest + level)
         has_cell = calibration.cell_of_answer[asked.answers] >= 0
-        chances = calibration.posterior(training).means(asked=asked.responses(has_cell)).chosen
+        probabilities = calibration.posteriors(training).predict(asked.responses(has_cell))[1]
         weights = np.repeat(matrix.person_weights, asked.lengths)
         occurred = (asked.answers == held_out.answers)[has_cell]
-        which = np.minimum((chances * bins).astype(int), bins - 1)
-        totals += [np.bincount(which, weights[has_cell] * values, bins) for values in (1, chances, occurred)]
+        which = np.minimum((probabilities * bins).astype(int), bins - 1)
+        totals += [
+            np.bincount(which, weights[has_cell] * values, bins) for values in (1, probabilities, occurred)
+        ]
     return totals
 
 
@@ -80,32 +82,35 @@ def _score_responses(
     counts, answers = calibration.counts, held_out.answers
     has_cell = calibration.cell_of_answer[answers] >= 0
     asked = calibration.modelled(held_out)
-    means = calibration.posterior(training).means(lambda abilities, _: abilities, asked)
+    theta, predicted = calibration.posteriors(training).predict(asked)
 
-    # Where parameters give no chance, every model falls back on the same one.
+    # Where parameters give no probability, every model falls back on the same one.
     plug_in, integrated = np.tile(calibration.fallback.ravel()[answers], (2, 1))
     is_commonest = np.arange(counts.shape[1]) == counts.argmax(axis=1)[:, None]
     is_hit = (is_commonest & ~calibration.is_fitted[:, None]).ravel()[answers]
-    integrated[has_cell] = means.chosen
-    plug_in[has_cell], is_hit[has_cell] = _at_abilities(calibration, asked, means.common)
+    integrated[has_cell] = predicted
+    plug_in[has_cell], is_hit[has_cell] = _at_abilities(calibration, asked, theta)
     weighted = training.weighted_counts()
     shares = weighted / (weighted.sum(axis=1, keepdims=True) + 1e-300)
     baseline = np.where(has_cell, shares.ravel()[answers], plug_in)
 
-    chances = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}
-    scores = {name: np.log(np.maximum(chance, LEAST_PROBABILITY)) for name, chance in chances.items()}
+    probabilities = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}
+    scores = {
+        name: np.log(np.maximum(probability, LEAST_PROBABILITY))
+        for name, probability in probabilities.items()
+    }
     sums = {name: held_out.sum_by_person(values) for name, values in {**scores, "hits": is_hit}.items()}
     return sums | {name: (sums[name] * held_out.person_weights).sum(keepdims=True) for name in TOTALS}
 
 
 def _at_abilities(calibration: Calibration, matrix: ResponseMatrix, theta: Floats) -> tuple[Floats, Flags]:
-    """Each response's chance at its person's ability, and whether it was the likeliest category."""
+    """Each response's probability at its person's ability, and whether it was the likeliest category."""
     parameters = calibration.parameters
     cells = calibration.cell_of_answer[matrix.answers]
     eta = parameters.at_responses(cells, theta, matrix.lengths)[1]
-    chance, is_hit = np.empty(len(cells)), np.empty(len(cells), dtype=bool)
-    for group, chosen, shape, category in parameters.layout.by_group(parameters.table, cells):
-        chances = group.family.probabilities(eta[chosen, None], shape)[:, :, 0]
-        chance[chosen] = chances[np.arange(len(category)), category]
-        is_hit[chosen] = chances.argmax(axis=1) == category
-    return chance, is_hit
+    probability, is_hit = np.empty(len(cells)), np.empty(len(cells), dtype=bool)
+    for batch, chosen, shape, category in parameters.layout.by_batch(parameters.table, cells):
+        probabilities = batch.family.probabilities(eta[chosen, None], shape)[:, :, 0]
+        probability[chosen] = probabilities[np.arange(len(category)), category]
+        is_hit[chosen] = probabilities.argmax(axis=1) == category
+    return probability, is_hit

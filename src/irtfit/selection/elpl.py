@@ -9,21 +9,17 @@ import numpy as np
 from irtfit.arrays import Floats
 from irtfit.data.conform import conform
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.engine.grid import Grid, make_grid, needed_precision
 from irtfit.errors import InputError, listing, require_whole
 from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
 from irtfit.fitting.simulation import Simulation, simulate
-from irtfit.models.parameters import Parameters
+from irtfit.integration import exact_quadrature
 from irtfit.parallel import using
 from irtfit.selection.cross_validation import LEAST_PROBABILITY
 
 MOST_EXACT_PATTERNS = 2**26
 SAMPLED_PATTERNS = 100_000
-_SPACING = {1: 0.9, 2: 0.85, 3: 0.9}
-_FINEST_SPACING, _SLOPE_TIMES_STEP = 0.4, 0.75
-_RADIUS = 7.5
 _ENTRIES_AT_ONCE = 65_536
 
 
@@ -72,9 +68,9 @@ def responses_elpls(fits: Sequence[Calibration], simulation: Simulation, method:
     estimates = [predictor.abilities(simulation, method) for predictor in predictors]
     step = max(_ENTRIES_AT_ONCE // truth.counts.size, 16)
     for persons in (slice(first, first + step) for first in range(0, len(simulation.theta), step)):
-        true = truth.level_chances(truth.parameters.probabilities(simulation.theta[persons]))
+        true = truth.level_probabilities(truth.parameters.probabilities(simulation.theta[persons]))
         for at, (predictor, theta) in enumerate(zip(predictors, estimates, strict=True)):
-            predicted = predictor.chances(theta[persons]).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+            predicted = predictor.probabilities(theta[persons]).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
             totals[at] += float((true * np.log(predicted)).sum())
     return totals
 
@@ -96,16 +92,6 @@ def persons_elpls(
             predicted = rows[part] @ columns.T
             totals[at] += np.vdot(true, np.log(predicted, out=predicted))
     return list(map(Elpl, totals))
-
-
-def _exact_grid(parameters: Parameters) -> Grid:
-    layout, table = parameters.layout, parameters.standard_table()
-    precision, spacing = needed_precision(layout, table, 1.0), _SPACING[layout.factors]
-    if layout.factors == 1:
-        # A logistic curve errs by about exp(-2 pi^2 / (slope x step)), so a steep one needs finer steps.
-        steepest = np.abs(table[:, 0] * (layout.categories - 1)).max() + 1e-9
-        spacing = np.clip(_SLOPE_TIMES_STEP * math.sqrt(precision[0, 0]) / steepest, _FINEST_SPACING, spacing)
-    return make_grid(precision, spacing, _RADIUS, layout.n_cells)
 
 
 def _mean_with_error(values: Floats) -> Elpl:
@@ -150,22 +136,22 @@ class _Predictor:
 
     def abilities(self, simulation: Simulation, method: str) -> Floats:
         theta = self.fit.abilities(self.matrix_of(simulation), method)[0]
-        return np.where(np.isnan(theta), self.fit.parameters.mean, theta)
+        return np.where(np.isnan(theta), self.fit.parameters.population.mean, theta)
 
-    def chances(self, theta: Floats) -> Floats:
+    def probabilities(self, theta: Floats) -> Floats:
         """The truth's items x levels x persons. A category that the fit never saw gets the fallback."""
-        chances = self.fit.level_chances(self.fit.parameters.probabilities(theta))[self._items]
+        probabilities = self.fit.level_probabilities(self.fit.parameters.probabilities(theta))[self._items]
         if self._unseen is None:
-            return chances
-        return (chances + self._unseen[:, :, None]) / (1 + self._unseen.sum(axis=1))[:, None, None]
+            return probabilities
+        return (probabilities + self._unseen[:, :, None]) / (1 + self._unseen.sum(axis=1))[:, None, None]
 
     def half_tables(self) -> tuple[Floats, Floats]:
-        """Patterns x nodes for each half of the test, with the nodes' weights in the first."""
+        """Patterns x points for each half of the test, with the points' weights in the first."""
         parameters = self.fit.parameters
-        grid = _exact_grid(parameters)
-        chances = self.chances(parameters.abilities_at(grid.nodes).T)
-        halves = [grid.weights[None], np.ones((1, len(grid.weights)))]
-        for own, is_possible in zip(chances, self._truth.is_possible, strict=True):
+        rule = exact_quadrature(parameters)
+        probabilities = self.probabilities(parameters.population.abilities_at(rule.points).T)
+        halves = [rule.weights[None], np.ones((1, len(rule.weights)))]
+        for own, is_possible in zip(probabilities, self._truth.is_possible, strict=True):
             shorter = int(len(halves[1]) < len(halves[0]))
             product = (halves[shorter][:, None] * own[is_possible]).reshape(-1, own.shape[1])
             halves[shorter] = np.maximum(product, 1e-140, out=product)  # Denormal numbers are slow.

@@ -15,7 +15,7 @@ from irtfit.data.options import as_list
 from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import InputError, require_whole, warn
 from irtfit.files import PathLike
-from irtfit.fitting.calibration import unknowns_for
+from irtfit.fitting.calibration import parameter_map_for
 from irtfit.fitting.fit import Fit
 from irtfit.fitting.model import Model
 from irtfit.parallel import Progress
@@ -143,7 +143,7 @@ def plan(
         require_within("responses", size * len(truth.calibration.counts))
     trial = truth.simulate(min(max(sizes), 2000), seed, missing).data
     for spec in specs:
-        unknowns_for(trial.matrix, trial.codebook, spec)
+        parameter_map_for(trial.matrix, trial.codebook, spec)
     design = Design(
         models=[spec.to_dict() for spec in specs],
         data=DataDesign(persons="$persons", items=1, missing=missing),

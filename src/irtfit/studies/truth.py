@@ -10,7 +10,7 @@ from irtfit.arrays import Floats
 from irtfit.data.limits import require_within
 from irtfit.errors import InputError, require_whole
 from irtfit.fitting.model import Model
-from irtfit.models.families import FAMILIES, UNIT_SLOPE
+from irtfit.models.families import FAMILIES, Kind
 from irtfit.models.spec import MAX_FACTORS, family_name
 from irtfit.studies.draws import draw, resolve
 
@@ -38,6 +38,7 @@ class DataDesign(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     sd: Numbers = 1.0
     correlation: Number = 0.0
     missing: Number = 0.0
+    extras: dict[str, Numbers] = {}
 
 
 class Truth:
@@ -96,19 +97,26 @@ class Truth:
         items, factors = self._count_items("slopes", "intercepts", "difficulties"), self._whole("factors", 1)
         if factors > MAX_FACTORS:
             raise InputError(f"data.factors may be at most {MAX_FACTORS}, not {factors}.")
-        slopes = self._numbers("unit_slope" if family in UNIT_SLOPE else "slopes", (items, factors))
+        slopes = self._numbers("unit_slope" if FAMILIES[family].unit_slope else "slopes", (items, factors))
         for item, factor in self._data.zero_slopes:
             if not (1 <= item <= items and 1 <= factor <= factors):
                 raise InputError(f"data.zero_slopes: there is no item {item} with a factor {factor}.")
             slopes[item - 1, factor - 1] = 0.0
-        intercepts = self._intercepts(slopes, FAMILIES[UNIT_SLOPE.get(family, family)].polytomous)
-        guessing = self._numbers("guessing", (items,)) if family == "3pl" else None
+        intercepts = self._intercepts(slopes, FAMILIES[family].polytomous)
+        extras = {name: self._extra(name, kind, items) for name, kind in FAMILIES[family].extras.items()}
         sd, correlation = self._numbers("sd", (factors,)), self._numbers("correlation", ())
         if sd.min() <= 0 or not -1 / max(factors - 1, 1) < correlation < 1:
             raise InputError("data.sd must be positive, and data.correlation one that the factors can have.")
         covariance = np.outer(sd, sd) * (correlation + (1 - correlation) * np.eye(factors))
-        return Model(
-            slopes, intercepts, guessing, self._numbers("mean", (factors,)), covariance, family=family
+        mean = self._numbers("mean", (factors,))
+        return Model(slopes, intercepts, mean=mean, covariance=covariance, family=family, **extras)
+
+    def _extra(self, name: str, kind: Kind, items: int) -> Any:
+        if name == "guessing":
+            return self._numbers(name, (items,))
+        rng = np.random.default_rng([*self._streams["extras"].generate_state(2), *name.encode()])
+        return draw(
+            f"data.extras.{name}", self._data.extras.get(name, kind.usual), self._settings, rng, (items,)
         )
 
     def _intercepts(self, slopes: Floats, polytomous: bool) -> Any:
@@ -137,5 +145,5 @@ class Truth:
 # Stored studies depend on this order. Add new keys at the end.
 _STREAMS = (
     "persons", "items", "factors", "slopes", "unit_slope", "intercepts", "difficulties", "steps",
-    "guessing", "loadings", "proportions", "mean", "sd", "correlation", "missing",
+    "guessing", "loadings", "proportions", "mean", "sd", "correlation", "missing", "extras",
 )  # fmt: skip

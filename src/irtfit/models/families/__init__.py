@@ -1,23 +1,32 @@
 """The item families, by the names that users give them."""
 
-from irtfit.models.families.base import Family
-from irtfit.models.families.binary import Guessing, Logistic
-from irtfit.models.families.graded import Graded
-from irtfit.models.families.ogive import Ogive
-from irtfit.models.families.partial_credit import PartialCredit, PartialCreditByPoints
+from irtfit.models.families import binary, graded, ogive, partial_credit
+from irtfit.models.families.base import Family, Kind
 
-__all__ = ["FAMILIES", "UNIT_SLOPE", "Family", "family_for"]
+__all__ = ["FAMILIES", "Family", "Kind", "all_extras", "family_for"]
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (Logistic(), Guessing(), PartialCredit(), PartialCreditByPoints(), Graded(), Ogive())
+    for family in (
+        binary.Rasch(),
+        binary.Logistic(),
+        binary.Guessing(),
+        ogive.Ogive(),
+        partial_credit.PartialCredit(),
+        partial_credit.PartialCreditByPoints(),
+        partial_credit.GeneralisedPartialCredit(),
+        partial_credit.GeneralisedPartialCreditByPoints(),
+        graded.Graded(),
+    )
 }
-
-UNIT_SLOPE = {"rasch": "2pl", "pcm": "gpcm", "pcm-points": "gpcm-points"}
-"""Names that stand for another family with its slopes held at 1."""
 
 
 def family_for(name: str, categories: int) -> Family:
-    """The family that `name` means for an item. With two categories, polytomous ones are 2PL."""
-    family = FAMILIES[UNIT_SLOPE.get(name, name)]
-    return FAMILIES["2pl"] if family.polytomous and categories == 2 and not family.keeps_points else family
+    """The family that computes an item's curves. With two categories, polytomous ones are the 2PL's."""
+    family = FAMILIES[name]
+    is_logistic = family.polytomous and categories == 2 and not family.keeps_points
+    return FAMILIES["2pl"] if is_logistic else family
+
+
+def all_extras() -> dict[str, Kind]:
+    return {name: kind for family in FAMILIES.values() for name, kind in family.extras.items()}

@@ -22,16 +22,26 @@ class Graded(Family):
         probabilities[:, 1:-1] *= -np.expm1(shape[:, 1:] - shape[:, :-1])[:, :, None]
         return probabilities
 
-    def scores(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
+    def derivatives(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
         below, above = _cumulative(eta, shape)
         from_gap = 1.0 / np.expm1(np.minimum(shape[:, :-1] - shape[:, 1:], 300.0))[:, :, None]
         below[:, :-1] += from_gap
         above[:, 1:] += from_gap
         steps = np.arange(shape.shape[1])
-        scores = np.zeros((len(eta), len(steps), *probabilities.shape[1:]))
-        scores[:, steps, steps + 1] = below
-        scores[:, steps, steps] = -above
-        return scores
+        derivatives = np.zeros((len(eta), len(steps), *probabilities.shape[1:]))
+        derivatives[:, steps, steps + 1] = below
+        derivatives[:, steps, steps] = -above
+        return derivatives
+
+    def by_eta(
+        self, eta: Floats, shape: Floats, probabilities: Floats, by_shape: Floats | None = None
+    ) -> Floats:
+        """P(below the category) - P(above it)."""
+        below, above = _cumulative(eta, shape)
+        by_eta = np.zeros(probabilities.shape)
+        by_eta[:, 1:] = below
+        by_eta[:, :-1] -= above
+        return by_eta
 
     def start(self, counts: Floats) -> Floats:
         below = np.cumsum(counts + 0.5, axis=1)
@@ -45,7 +55,7 @@ class Graded(Family):
 
 
 def _cumulative(eta: Floats, shape: Floats) -> tuple[Floats, Floats]:
-    """The chances of falling below and above each step: items x steps x points."""
+    """The probabilities of falling below and above each step: items x steps x points."""
     logits = eta[:, None] + shape[:, :, None]
     pair = np.empty((2, *logits.shape))
     logistic_pair(logits, pair.swapaxes(0, 1))

@@ -17,7 +17,7 @@ class Ogive(Logistic):
 
         return ndtr(_deviates(eta, shape)[:, None] * [[-1.0], [1.0]])
 
-    def scores(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
+    def derivatives(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
         density = np.exp(-0.5 * _deviates(eta, shape) ** 2) / (np.sqrt(2 * np.pi) * LOGISTIC_TO_NORMAL)
         return (density[:, None] * [[-1.0], [1.0]] / probabilities)[:, None]
 

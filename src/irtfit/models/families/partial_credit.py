@@ -1,80 +1,96 @@
-"""Muraki's generalised partial credit model."""
+"""Masters's partial credit model, and Muraki's generalisation with a slope for each item."""
 
 from functools import cache
 
 import numpy as np
 
 from irtfit.arrays import Floats
-from irtfit.models.families.base import Family
+from irtfit.models.families.base import ONLY_IN_DIFFICULTY, Family
 
 
-class PartialCredit(Family):
-    """log[P(category k) / P(category k - 1)] = eta + intercept_k."""
+class GeneralisedPartialCredit(Family):
+    """log[P(category k) / P(category k - 1)] = w_k (eta + intercept_k), where each weight w_k is 1."""
 
     name = "gpcm"
     polytomous = True
 
-    def probabilities(self, eta: Floats, shape: Floats) -> Floats:
-        return _probabilities(eta, shape, np.ones(shape.shape[1]))
+    def weights(self, steps: int) -> Floats:
+        return np.ones(steps)
 
-    def scores(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
-        steps = shape.shape[1]
-        has_passed = np.triu(np.ones((steps, steps + 1)), 1)
-        scores: Floats = has_passed[:, :, None] - (has_passed @ probabilities)[:, :, None]
-        return scores
+    def probabilities(self, eta: Floats, shape: Floats) -> Floats:
+        weights = self.weights(shape.shape[1])
+        logits = eta[:, None] * _points(weights)[:, None]
+        logits[:, 1:] += (shape * weights).cumsum(axis=1)[:, :, None]
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(np.maximum(logits, -300.0, out=logits), out=logits)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def derivatives(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
+        passed = _has_passed(shape.shape[1]) * self.weights(shape.shape[1])[:, None]
+        return np.subtract(passed[:, :, None], (passed @ probabilities)[:, :, None])
+
+    def by_eta(
+        self, eta: Floats, shape: Floats, probabilities: Floats, by_shape: Floats | None = None
+    ) -> Floats:
+        points = _points(self.weights(shape.shape[1]))
+        return np.subtract(points[:, None], (points @ probabilities)[:, None])
 
     def start(self, counts: Floats) -> Floats:
         # Under a normal trait, middle categories are commoner than their plain odds suggest.
         steps = counts.shape[1] - 1
         bend = 0.5 * ((steps - 1) / 2 - np.arange(steps))
-        return np.log((counts[:, 1:] + 0.5) / (counts[:, :-1] + 0.5)) + bend
+        return (np.log((counts[:, 1:] + 0.5) / (counts[:, :-1] + 0.5)) + bend) / self.weights(steps)
 
     def peak_information(self, shape: Floats) -> Floats:
-        return _largest_variance(self.probabilities(-shape, shape), np.arange(shape.shape[1] + 1.0))
+        at_steps, points = self.probabilities(-shape, shape), _points(self.weights(shape.shape[1]))
+        variances: Floats = points**2 @ at_steps - (points @ at_steps) ** 2
+        return variances.max(axis=1)
 
 
-class PartialCreditByPoints(Family):
-    """log[P(category k) / P(category k - 1)] = w_k (eta + intercept_k), where step k adds w_k points.
+class PartialCredit(GeneralisedPartialCredit):
+    name = "pcm"
+    within: tuple[str, ...] = ("gpcm",)
+    description = ONLY_IN_DIFFICULTY
+    unit_slope = True
 
-    With equal slopes, the total of the points is then all that the responses say about ability.
-    """
+
+class GeneralisedPartialCreditByPoints(GeneralisedPartialCredit):
+    """Each step's weight is the points that it adds."""
 
     name = "gpcm-points"
-    polytomous = keeps_points = True
+    keeps_points = True
 
     def __init__(self, points: tuple[float, ...] = (1.0,)) -> None:
         self._weights = np.array(points)
 
+    def weights(self, steps: int) -> Floats:
+        return self._weights
+
     def for_steps(self, points: tuple[float, ...]) -> Family:
-        return _by_points(points)
-
-    def probabilities(self, eta: Floats, shape: Floats) -> Floats:
-        return _probabilities(eta, shape, self._weights)
-
-    def scores(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
-        return _UNWEIGHTED.scores(eta, shape, probabilities) * self._weights[:, None, None]
-
-    def start(self, counts: Floats) -> Floats:
-        return _UNWEIGHTED.start(counts) / self._weights
-
-    def peak_information(self, shape: Floats) -> Floats:
-        return _largest_variance(self.probabilities(-shape, shape), np.cumsum([0, *self._weights]))
+        return _one_of_each(type(self), points)
 
 
-_UNWEIGHTED = PartialCredit()
-_by_points = cache(PartialCreditByPoints)
-"""One object for each kind of item, since items are grouped by their family."""
+class PartialCreditByPoints(GeneralisedPartialCreditByPoints):
+    """The total of the points is then all that the responses say about ability."""
+
+    name = "pcm-points"
+    within = ("gpcm-points",)
+    description = ONLY_IN_DIFFICULTY
+    unit_slope = True
 
 
-def _probabilities(eta: Floats, intercepts: Floats, weights: Floats) -> Floats:
-    logits = eta[:, None] * np.cumsum([0, *weights])[:, None]
-    logits[:, 1:] += np.cumsum(intercepts * weights, axis=1)[:, :, None]
-    logits -= logits.max(axis=1, keepdims=True)
-    odds = np.exp(np.maximum(logits, -300.0, out=logits), out=logits)
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+@cache
+def _one_of_each(kind: type[GeneralisedPartialCreditByPoints], points: tuple[float, ...]) -> Family:
+    """Items are computed together where their family is the same object."""
+    return kind(points)
 
 
-def _largest_variance(probabilities: Floats, points: Floats) -> Floats:
-    variances: Floats = points**2 @ probabilities - (points @ probabilities) ** 2
-    return variances.max(axis=1)
+@cache
+def _has_passed(steps: int) -> Floats:
+    """Steps x categories."""
+    return np.triu(np.ones((steps, steps + 1)), 1)
+
+
+def _points(weights: Floats) -> Floats:
+    return weights @ _has_passed(len(weights))

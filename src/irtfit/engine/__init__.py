@@ -1,1 +1,0 @@
-"""Marginal maximum likelihood on tables of cells x nodes. Nothing here knows about families."""

@@ -1,0 +1,1 @@
+"""The search for a maximum. Only its `Solution` leaves this package."""

@@ -1,0 +1,93 @@
+"""One climb to a maximum, with an integrator that follows the slopes and is checked at the end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Floats
+from irtfit.estimation.bounds import Bounds
+from irtfit.estimation.lbfgs import LBFGS, Stop
+from irtfit.estimation.log_prior import LogPrior
+from irtfit.estimation.objective import Evaluation, evaluate
+from irtfit.integration.interface import Integrator
+from irtfit.models.parameter_map import ParameterMap, slope_bound
+
+TOLERANCE = 1e-5
+"""For the squared length of the gradient, measured in standard errors."""
+_ROUGH_TOLERANCE, _ROUGH_SLOPE_BOUND = 2e-2, 6.0
+_MOST_REFINEMENTS = 8
+_MOST_PRIOR_ROUNDS = 30
+_NOTICEABLE_CHANGE = 0.3
+"""Of a slope. After less, the integrator is not asked whether it still serves."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loglik: float
+    error: float
+    stop: Stop
+
+
+class Search:
+    def __init__(
+        self, integrator: Integrator, parameter_map: ParameterMap, prior: LogPrior | None, x: Floats
+    ) -> None:
+        self.integrator, self.map, self.prior = integrator, parameter_map, prior
+        self.optimiser = LBFGS(parameter_map, integrator.sample.persons)
+        self.x = np.maximum(x, parameter_map.lower)
+
+    @property
+    def table(self) -> Floats:
+        return self.map.standard_table(self.x)
+
+    def objective(self, x: Floats) -> Evaluation:
+        found = evaluate(self.integrator, self.map, x)
+        return self.prior.added_to(found) if self.prior else found
+
+    def approach(self, tolerance: float = _ROUGH_TOLERANCE) -> None:
+        """Get near the top cheaply, learning any priors on the way."""
+        for _ in range(_MOST_PRIOR_ROUNDS):
+            top, _ = self.climb(tolerance, rough=self.map.layout.factors > 1)
+            if self.prior is None:
+                break
+            self.prior, has_settled = self.prior.learned_from(top)
+            if has_settled:
+                break
+
+    def finish(self) -> Outcome:
+        """Climb to the top, and refine the integrator until a finer one agrees with it."""
+        for left in reversed(range(_MOST_REFINEMENTS)):
+            top, stop = self.climb(TOLERANCE)
+            check = self.integrator.verify(self.table, top.loglik)
+            if check.better is None or not left:
+                break
+            self.integrator = check.better
+        return Outcome(check.loglik, check.error, stop)
+
+    def climb(self, tolerance: float, rough: bool = False) -> tuple[Evaluation, Stop]:
+        bounds = Bounds(self.map, _ROUGH_SLOPE_BOUND if rough else slope_bound(self.map.layout.factors))
+        self.prior = self.prior and self.prior.linked_to(self.x)
+        while True:
+            self.integrator = self.integrator.prepared(self.table, rough)
+            top, stop = self.optimiser.climb(self.objective, self.x, bounds, tolerance, self._watch_growth())
+            self.x = top.x
+            if stop is not Stop.OUTGROWN:
+                return top, stop
+            if self.prior and self.prior.has_lost_its_link(self.x):
+                self.prior = self.prior.linked_to(self.x)
+
+    def _watch_growth(self) -> Callable[[Floats], bool]:
+        """A test of whether the items have come to need another integrator, or the priors another link."""
+        factors, last_checked = self.map.layout.factors, self.x
+
+        def is_outgrown(x: Floats) -> bool:
+            nonlocal last_checked
+            if self.prior and self.prior.has_lost_its_link(x):
+                return True
+            if np.abs(x[:, :factors] - last_checked[:, :factors]).max() < _NOTICEABLE_CHANGE:
+                return False
+            last_checked = x
+            return self.integrator.is_outgrown_by(self.map.standard_table(x))
+
+        return is_outgrown

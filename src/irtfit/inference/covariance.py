@@ -1,0 +1,122 @@
+"""The covariance of the estimates, from the observed information."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.estimation.solution import Solution
+from irtfit.inference.information import observed_information, own_information
+from irtfit.models import rotation
+from irtfit.models.rescaling import Rescalings
+from irtfit.parallel import Progress
+
+MOST_EXACT_PARAMETERS = 1500
+_FLAT = 1e-5
+"""A direction with less than this share of the complete-data information is undetermined."""
+
+
+@dataclass(frozen=True)
+class Covariance:
+    items: Floats
+    """Items x columns x columns. A parameter that is fixed or on a bound has zeros."""
+    is_known: Flags
+    """Like the parameter table: those that have a standard error."""
+    is_undetermined: Flags
+    """Those that are estimated, but at the slope bound or along a flat ridge."""
+    method: str
+
+
+def covariance(solution: Solution, progress: Progress | None = None) -> Covariance:
+    """Entries on a bound are taken as fixed there."""
+    estimated, is_flat = solution.map.free & ~solution.is_at_limit, np.zeros(solution.x.shape, dtype=bool)
+    between: Callable[[Ints, Ints], Floats]
+    if estimated.sum() <= MOST_EXACT_PARAMETERS:
+        whole, is_flat[estimated] = _exact(solution, estimated, progress)
+        whole, position = (
+            np.pad(whole, (0, 1)),
+            np.where(estimated, estimated.cumsum().reshape(estimated.shape) - 1, -1),
+        )
+        is_weighted = solution.sample.matrix.weights is not None
+        method = "sandwich, allowing for the weights" if is_weighted else "observed information"
+
+        def between(rows: Ints, others: Ints) -> Floats:
+            return whole[position[rows, :, None], position[others, None]]
+    else:
+        blocks = _approximate(solution, estimated)
+        method = "each item's own information, with the uncertainty of the scale"
+
+        def between(rows: Ints, others: Ints) -> Floats:
+            return blocks[rows] * (rows == others)[:, None, None]
+
+    is_steep = solution.outward.any(axis=1, keepdims=True) & np.isinf(solution.map.upper) & estimated
+    is_undetermined = solution.map.depending_on(is_flat | is_steep)
+    is_known = solution.map.depending_on(estimated) & ~is_undetermined
+    method += ", including the priors" * solution.has_priors
+    return Covariance(solution.map.item_covariances(between), is_known, is_undetermined, method)
+
+
+def _exact(solution: Solution, estimated: Flags, progress: Progress | None) -> tuple[Floats, Flags]:
+    sample, spread_weights = solution.sample, None
+    if sample.matrix.weights is not None:
+        # With priors, only the excess over equal weights is added to the posterior's own spread.
+        spread_weights = (
+            sample.summed_by_pattern(sample.matrix.weights**2) - solution.has_priors * sample.weights
+        )
+    observed, spread = observed_information(solution, estimated, spread_weights, progress)
+
+    scale = np.sqrt(np.einsum("rii->ri", solution.objective(solution.x).information)[estimated] + 1e-6)
+    scales = np.outer(scale, scale)
+    inverse, undetermined = _inverse_within(observed / scales, _constraints(solution, estimated) / scale)
+    inverse /= scales
+    if spread is not None:
+        inverse = inverse @ spread @ inverse + solution.has_priors * inverse
+    return inverse, undetermined
+
+
+def _constraints(solution: Solution, estimated: Flags) -> Floats:
+    """Directions in which the estimates cannot move: past the slope bound, and out of the reported basis."""
+    outward, own = solution.outward, solution.map
+    constraints = [
+        outward * (np.arange(len(outward)) == row)[:, None] for row in np.flatnonzero(outward.any(axis=1))
+    ]
+    for turn in rotation.constraints(solution.parameters.slopes) if own.rotatable else ():
+        constraints.append(np.zeros(outward.shape))
+        constraints[-1][own.items, : own.layout.factors] = turn
+    return np.reshape([constraint[estimated] for constraint in constraints], (-1, estimated.sum()))
+
+
+def _inverse_within(information: Floats, constraints: Floats) -> tuple[Floats, Flags]:
+    """The inverse among the directions that the constraints leave, and the entries it cannot give."""
+    if len(constraints):
+        basis = np.linalg.svd(constraints)[2][len(constraints) :].T
+        values, vectors = np.linalg.eigh(basis.T @ information @ basis)
+        vectors = basis @ vectors
+    elif _has_no_flat_direction(information):
+        return np.asarray(np.linalg.inv(information)), np.zeros(len(information), dtype=bool)
+    else:
+        values, vectors = np.linalg.eigh(information)
+    is_flat = values < _FLAT
+    undetermined = (vectors[:, is_flat] ** 2).sum(axis=1) > 1e-2
+    return (vectors[:, ~is_flat] / values[~is_flat]) @ vectors[:, ~is_flat].T, undetermined
+
+
+def _has_no_flat_direction(information: Floats) -> bool:
+    """Several times as quick as finding the eigenvalues."""
+    try:
+        np.linalg.cholesky(information - _FLAT * np.eye(len(information)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _approximate(solution: Solution, estimated: Flags) -> Floats:
+    """Among thousands of items, each shares little with the others but the trait's origin and unit."""
+    identity, both = np.eye(estimated.shape[1]), estimated[:, :, None] & estimated[:, None]
+    blocks = np.linalg.inv(np.where(both, own_information(solution) + 1e-9 * identity, identity))
+    moves = Rescalings(solution.map).moves(solution.x)
+    blocks += np.einsum("mri,mrj->rij", moves, moves) / solution.sample.persons
+    if (weights := solution.sample.matrix.weights) is not None:
+        blocks *= (weights**2).sum() / weights.sum()  # Kish's design effect.
+    return np.asarray(blocks * both)

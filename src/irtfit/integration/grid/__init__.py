@@ -1,0 +1,1 @@
+"""Integration on one even grid that all persons share, for up to three factors."""

@@ -1,0 +1,128 @@
+"""Each person's posterior under given parameters, integrated to high accuracy.
+
+The grid depends on the model, and is widened only for the persons who need it. So a person's result
+is the same alone as in a batch.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.integration.grid.curves import probabilities_at
+from irtfit.integration.grid.kernels import Choices
+from irtfit.integration.grid.lattice import Grid, make_grid, needed_precision
+from irtfit.integration.grid.patterns import Patterns, PosteriorMeans
+from irtfit.integration.interface import Posteriors, Quadrature
+from irtfit.integration.sample import Sample
+from irtfit.models.parameters import Parameters
+
+_SPACING = {1: 0.7, 2: 1.0, 3: 1.2}
+_RADIUS = {1: 7.5, 2: 7.0, 3: 6.3}
+_MOST_EDGE_MASS = {1: 1e-7, 2: 1e-5, 3: 1e-3}
+_WIDEST = 40.0
+_SHORT_TEST = 256
+_EXACT_SPACING, _EXACT_RADIUS = {1: 0.9, 2: 0.85, 3: 0.9}, 7.5
+_FINEST_SPACING, _SLOPE_TIMES_STEP = 0.4, 0.75
+
+Functions = Callable[[Floats, Floats], Floats]
+"""From the abilities at the nodes and the cells' probabilities there, to functions x nodes."""
+
+
+def fine_grid(
+    parameters: Parameters,
+    longest: int | None = None,
+    radius: float | None = None,
+    trials: Floats | float = 1.0,
+) -> Grid:
+    """A grid for persons with at most `longest` responses, and at most so many `trials` of each item."""
+    layout = parameters.layout
+    exposure = 1.0
+    if longest is not None and layout.n_items > _SHORT_TEST:
+        exposure = min(1.0, 2 * 2 ** math.ceil(math.log2(max(longest, _SHORT_TEST))) / layout.n_items)
+    precision = needed_precision(layout, parameters.standard_table(), exposure * trials)
+    return make_grid(precision, _SPACING[layout.factors], radius or _RADIUS[layout.factors], layout.n_cells)
+
+
+def exact_quadrature(parameters: Parameters) -> Quadrature:
+    """A rule that gives the probability of every pattern of all the items to about ten digits."""
+    layout, table = parameters.layout, parameters.standard_table()
+    precision, spacing = needed_precision(layout, table, 1.0), _EXACT_SPACING[layout.factors]
+    if layout.factors == 1:
+        # A logistic curve errs by about exp(-2 pi^2 / (slope x step)), so a steep one needs finer steps.
+        steepest = np.abs(table[:, 0] * (layout.categories - 1)).max() + 1e-9
+        spacing = np.clip(_SLOPE_TIMES_STEP * math.sqrt(precision[0, 0]) / steepest, _FINEST_SPACING, spacing)
+    grid = make_grid(precision, spacing, _EXACT_RADIUS, layout.n_cells)
+    return Quadrature(grid.nodes, grid.weights)
+
+
+@dataclass(frozen=True)
+class GridPosteriors(Posteriors):
+    parameters: Parameters
+    cell_of_answer: Ints
+    matrix: ResponseMatrix
+
+    def logliks(self) -> Floats:
+        return self._means().logliks
+
+    def probabilities(self) -> Floats:
+        return self._means(lambda _, probabilities: probabilities).common
+
+    def expected(self, values: Floats) -> Floats:
+        layout = self.parameters.layout
+        return self._means(
+            lambda _, probabilities: layout.sum_by_item(values[:, None] * probabilities)
+        ).common
+
+    def predict(self, asked: ResponseMatrix) -> tuple[Floats, Floats]:
+        found = self._means(lambda abilities, _: abilities, asked)
+        return found.common, found.chosen
+
+    def _means(
+        self,
+        functions: Functions | None = None,
+        asked: ResponseMatrix | None = None,
+        radius: float | None = None,
+    ) -> PosteriorMeans:
+        """By person: the log-likelihood, the means of `functions`, and those of `asked`'s probabilities.
+
+        `asked` holds further answers of the same persons, each of which must have a cell.
+        """
+        factors = self.parameters.layout.factors
+        radius = radius or _RADIUS[factors]
+        trials = Sample(self.matrix, self.parameters.layout, self.cell_of_answer).most_trials
+        grid = fine_grid(self.parameters, int(self.matrix.lengths.max(initial=0)), radius, trials)
+        layout, abilities = self.parameters.layout, self.parameters.population.abilities_at(grid.nodes)
+        patterns = Patterns.encode(self.matrix, layout, self.cell_of_answer, merge=asked is None)
+        probabilities = probabilities_at(layout, self.parameters.table, abilities)
+        common = grid.beyond(radius - 0.75)[None]
+        if functions is not None:
+            common = np.vstack([common, functions(abilities, probabilities)])
+        chosen = None
+        if asked is not None:
+            chosen = Choices(
+                probabilities[:, None], asked.starts, self.cell_of_answer[asked.answers].astype(np.int32)
+            )
+        found = patterns.posterior_means(probabilities, grid.weights, common, chosen)
+        logliks, means = patterns.by_person(found.logliks), patterns.by_person(found.common)
+
+        if (cut_off := means[:, 0] > _MOST_EDGE_MASS[factors]).any() and radius < _WIDEST:
+            outliers = GridPosteriors(self.parameters, self.cell_of_answer, self.matrix.persons(cut_off))
+            wider = outliers._means(functions, asked and asked.persons(cut_off), 1.3 * radius)
+            logliks[cut_off], means[cut_off, 1:] = wider.logliks, wider.common
+            if asked is not None:
+                found.chosen[np.repeat(cut_off, asked.lengths), 0] = wider.chosen
+        return PosteriorMeans(logliks, means[:, 1:], found.chosen[:, 0])
+
+    def moments(self) -> tuple[Floats, Floats]:
+        centre = self.parameters.population.mean
+
+        def powers(abilities: Floats, _: Floats) -> Floats:
+            return np.vstack([abilities - centre[:, None], (abilities - centre[:, None]) ** 2])
+
+        found = self._means(powers).common
+        first, second = found[:, : len(centre)], found[:, len(centre) :]
+        return first + centre, np.sqrt(np.maximum(second - first**2, 0))

@@ -1,0 +1,154 @@
+"""What an integrator does. Every table here is a standard one, for a standard normal trait."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from irtfit.arrays import Floats
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.integration.sample import Sample
+from irtfit.parallel import Progress
+
+ACCURACY = 0.02
+"""The most by which a fit's log-likelihood may change under a finer rule."""
+
+
+@dataclass(frozen=True)
+class Integral:
+    loglik: float
+    gradient: Floats
+    """Like the table."""
+    information: Floats
+    """Items x columns x columns: each item's own, were the abilities known."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    loglik: float
+    """By a finer rule."""
+    error: float
+    better: "Integrator | None"
+    """One to go on with, if the error is too large and can be made smaller."""
+
+
+@dataclass(frozen=True)
+class Information:
+    """Over the table's parameters, item by item."""
+
+    gradient: Floats
+    """Like the table."""
+    observed: Floats
+    spread: Floats | None
+    """The sum of the outer products of the patterns' gradients, with the weights that were asked for."""
+
+
+@dataclass(frozen=True)
+class Tabulation:
+    """Each item's responses, spread along its own `eta` by the persons' posteriors."""
+
+    eta: Floats
+    """Items x points."""
+    weights: Floats
+    """The population's share at each point."""
+    probabilities: Floats
+    """Cells x points, as `counts` is."""
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """A rule for means over the population, and not over anybody's posterior.
+
+    The number of points is a multiple of `lanes.WIDTH`.
+    """
+
+    points: Floats
+    """Factors x points."""
+    weights: Floats
+
+
+class Integrator(ABC):
+    """Integrals over the posteriors of one sample's persons. It is good for tables near the one that it is
+    `prepared` for, and no array that it returns changes later."""
+
+    sample: Sample
+
+    @property
+    @abstractmethod
+    def n_nodes(self) -> int:
+        """The size of its rule, for the record."""
+
+    @abstractmethod
+    def prepared(self, table: Floats, rough: bool = False) -> "Integrator":
+        """An integrator that suits these items. A `rough` one is only for getting near a maximum."""
+
+    @abstractmethod
+    def on(self, sample: Sample) -> "Integrator":
+        """One as accurate for other responses to the same items, yet to be prepared."""
+
+    @abstractmethod
+    def is_outgrown_by(self, table: Floats) -> bool:
+        """Whether it must be prepared again."""
+
+    @abstractmethod
+    def integrate(self, table: Floats) -> Integral:
+        """One pass over the responses."""
+
+    @abstractmethod
+    def loglik(self, table: Floats) -> float:
+        """Accurate enough to choose between maxima."""
+
+    @abstractmethod
+    def verify(self, table: Floats, loglik: float) -> Verification:
+        """Check what `integrate` gave at a maximum."""
+
+    @abstractmethod
+    def abilities(self, table: Floats) -> Floats:
+        """Persons x factors: the posterior means."""
+
+    @abstractmethod
+    def residuals(self, table: Floats) -> Floats:
+        """For each of `sample.cells`: the posterior mean of its log-probability's derivative by `eta`."""
+
+    @abstractmethod
+    def gradients(self, table: Floats, patterns: slice) -> Floats:
+        """Patterns x the table's parameters: the gradients of their log-likelihoods."""
+
+    @abstractmethod
+    def information(
+        self, table: Floats, spread_weights: Floats | None, progress: Progress | None
+    ) -> Information:
+        """The observed information."""
+
+    @abstractmethod
+    def own_information(self, table: Floats) -> Floats:
+        """Items x columns x columns: the blocks on its diagonal alone."""
+
+    @abstractmethod
+    def tabulate(self, table: Floats) -> Tabulation: ...
+
+    @abstractmethod
+    def quadrature(self, table: Floats, finer: bool = False) -> Quadrature: ...
+
+
+class Posteriors(ABC):
+    """Each person's posterior under given parameters, to high accuracy and the same alone as in a batch."""
+
+    @abstractmethod
+    def logliks(self) -> Floats:
+        """Each person's marginal log-likelihood."""
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """Persons x factors: the means and the standard deviations."""
+
+    @abstractmethod
+    def probabilities(self) -> Floats:
+        """Persons x cells."""
+
+    @abstractmethod
+    def expected(self, values: Floats) -> Floats:
+        """Persons x items: the mean of the values that the item's cells have."""
+
+    @abstractmethod
+    def predict(self, asked: ResponseMatrix) -> tuple[Floats, Floats]:
+        """The persons' means, and the probability of each of their `asked` answers, which all have cells."""

@@ -1,0 +1,91 @@
+"""The responses that a model is fitted to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.models.layout import Layout
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Responses, with each answer's cell (negative to skip it). Persons who answered alike form a pattern."""
+
+    matrix: ResponseMatrix
+    layout: Layout
+    cell_of_answer: Ints
+
+    def with_layout(self, layout: Layout) -> "Sample":
+        """For the same items under another number of factors."""
+        return self if layout is self.layout else Sample(self.matrix, layout, self.cell_of_answer)
+
+    @property
+    def pattern_of_person(self) -> Ints | None:
+        """`None` where every person has their own."""
+        return self.matrix.distinct_persons[1]
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of each pattern."""
+        return self.summed_by_pattern(self.matrix.person_weights)
+
+    def summed_by_pattern(self, values: Floats) -> Floats:
+        return (
+            values
+            if self.pattern_of_person is None
+            else np.bincount(self.pattern_of_person, values).astype(float)
+        )
+
+    @cached_property
+    def persons(self) -> float:
+        """The total weight of those who answered anything."""
+        matrix, is_used = self.matrix, self.cell_of_answer >= 0
+        answered = (
+            matrix.sum_of_answers(is_used.astype(float))
+            if matrix.counts.ravel()[~is_used].any()
+            else matrix.lengths
+        )
+        return float(np.add.reduce(matrix.person_weights * (answered > 0)))
+
+    @cached_property
+    def cells(self) -> ResponseMatrix:
+        """A row a pattern, in which each cell stands as an item of one level."""
+        examples, of_person = self.matrix.distinct_persons
+        matrix = self.matrix if of_person is None else self.matrix.taken(examples)
+        cells = matrix.answers
+        if not np.array_equal(self.cell_of_answer, np.arange(len(self.cell_of_answer))):
+            matrix = matrix.responses(self.cell_of_answer[cells] >= 0)
+            cells = self.cell_of_answer.astype(np.int32)[matrix.answers]
+        return ResponseMatrix(matrix.starts, cells, self.layout.n_cells, 1)
+
+    def items_of(self, cells: ResponseMatrix) -> ResponseMatrix:
+        """Rows of `cells`, with each cell's item in its place."""
+        return ResponseMatrix(cells.starts, self.layout.item_of_cell[cells.answers], self.layout.n_items, 1)
+
+    @cached_property
+    def cell_counts(self) -> Floats:
+        used = self.cell_of_answer >= 0
+        counts = self.matrix.counts.ravel()[used]
+        return np.bincount(self.cell_of_answer[used], counts, self.layout.n_cells).astype(float)
+
+    @cached_property
+    def most_trials(self) -> Floats | float:
+        """For each item, the most responses that one person gave to it."""
+        matrix, used = self.matrix, self.cell_of_answer >= 0
+        if not matrix.has_trials:
+            return 1.0
+        most = np.ones(matrix.n_items, dtype=np.int64)
+        np.maximum.at(most, matrix.attempts.answers, matrix.trials)
+        return most[used.reshape(matrix.n_items, -1).any(axis=1)].astype(float)
+
+    @cached_property
+    def exposure(self) -> Floats | float:
+        """How many responses to each item to expect from a person with the most."""
+        longest = int(self.matrix.lengths.max())
+        if longest == self.matrix.n_items and not self.matrix.has_trials:
+            return 1.0
+        answered = np.bincount(self.layout.item_of_cell, self.cell_counts)
+        return np.minimum(answered * (longest / answered.sum()), self.most_trials)

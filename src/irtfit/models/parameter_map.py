@@ -1,0 +1,254 @@
+"""From the values that a fit estimates to a model's parameters, and the derivatives back.
+
+The values `x` are a table with a row for each *block*, whose entries the optimiser treats together. There is
+a block for each item, as in `Layout`; then, where they are estimated, one for the population's mean, one a
+factor for the root of its covariance, and one for each `Tie`. Only this module knows where they stand.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from irtfit.arrays import Flags, Floats, Ints
+from irtfit.models.layout import Layout
+from irtfit.models.parameters import Parameters
+from irtfit.models.population import Population
+from irtfit.models.ties import Tie
+
+STEEP_SLOPE = 10.0
+"""Beyond this a curve is all but a step, and the data hardly determine its slope."""
+
+
+def slope_bound(factors: int) -> float:
+    """The length at which a runaway item's slopes are stopped.
+
+    The integral must resolve the steepest curve, which costs far more in several dimensions.
+    """
+    return 30.0 if factors == 1 else 20.0
+
+
+@dataclass(frozen=True)
+class ParameterMap:
+    """Which entries of `x` are free, within what bounds, and what the others are held at."""
+
+    layout: Layout
+    free: Flags
+    held: Floats
+    lower: Floats
+    upper: Floats
+    is_fixed: Flags
+    """The entries of the parameter table that are given."""
+    unit_variance: Flags
+    """Factors whose scale no fixed slope sets. Their rows of the root are scaled to length 1."""
+    ties: tuple[Tie, ...]
+    rotatable: bool
+
+    @classmethod
+    def of(
+        cls,
+        layout: Layout,
+        free: Flags,
+        held: Floats,
+        ties: tuple[Tie, ...],
+        correlated: bool,
+        rotatable: bool,
+    ) -> "ParameterMap":
+        """From the items' own entries. Whatever fixed ones determine of the population is estimated."""
+        factors, is_fixed = layout.factors, layout.is_parameter & ~free
+        unit_variance = np.count_nonzero(held[:, :factors], axis=0) == 0
+        is_pinned = (layout.is_intercept & is_fixed).sum(axis=1) > 0
+        free_mean = (free | (held != 0))[is_pinned, :factors].sum(axis=0) > 0
+        frees, helds = [free], [held]
+        if correlated or free_mean.any() or not unit_variance.all():
+            frees.append(np.zeros((1 + factors, layout.width), dtype=bool))
+            frees[1][:, :factors] = np.vstack(
+                [free_mean, np.tri(factors, k=-1) * correlated + np.diag(~unit_variance)]
+            )
+            helds.append(np.vstack([np.zeros(layout.width), np.eye(factors, layout.width)]))
+        for tie in ties:
+            # A fixed item among them gives the common values, unless each item has just the one.
+            given = tie.items[is_pinned[tie.items]] if not tie.is_one_value else tie.items[:0]
+            frees.append(tie.common.any(axis=1)[None] & (len(given) == 0))
+            helds.append(tie.split(held[given])[1][None] if len(given) else np.zeros((1, layout.width)))
+        ties = tuple(
+            tie if tie.is_one_value else replace(tie, items=tie.items[~is_pinned[tie.items]]) for tie in ties
+        )
+        free, held = np.concatenate(frees), np.concatenate(helds)
+        lower, upper = np.full(free.shape, -np.inf), np.full(free.shape, np.inf)
+        for tie in ties:
+            free[tie.items] &= tie.own.any(axis=1)
+        found = cls(layout, free, held, lower, upper, is_fixed, unit_variance, ties, rotatable)
+        for name, kind in layout.extras.items():
+            lower[found.entries_of(name)], upper[found.entries_of(name)] = kind.lower, kind.upper
+        return found
+
+    @property
+    def count(self) -> int:
+        """The number of parameters, less those lost to rotation."""
+        factors = self.layout.factors
+        return int(self.free.sum()) - self.rotatable * factors * (factors - 1) // 2
+
+    @cached_property
+    def items(self) -> slice:
+        return slice(self.layout.n_items)
+
+    @cached_property
+    def has_population(self) -> bool:
+        """Whether the population is estimated, or at least not standard."""
+        return len(self.free) > self.layout.n_items + len(self.ties)
+
+    @property
+    def mean_row(self) -> int:
+        return self.layout.n_items
+
+    @cached_property
+    def root_rows(self) -> slice:
+        return slice(self.mean_row + 1, self.mean_row + 1 + self.layout.factors)
+
+    @cached_property
+    def _tie_rows(self) -> list[tuple[int, Tie]]:
+        return list(enumerate(self.ties, len(self.free) - len(self.ties)))
+
+    def entries_of(self, kind: str) -> Flags:
+        """The free entries of `x` that are parameters of this kind."""
+        entries = np.zeros(self.free.shape, dtype=bool)
+        entries[self.items] = self.layout.kinds[kind]
+        for row, tie in self._tie_rows:
+            entries[row, 0] = tie.kind == kind and tie.is_one_value
+        return entries & self.free
+
+    @cached_property
+    def moves_with_eta(self) -> Flags:
+        """The items' entries of `x` that change as much as `eta` does when the trait's origin moves."""
+        return self.layout.is_intercept & (self.free[self.items] | self.is_fixed)
+
+    def table(self, x: Floats) -> Floats:
+        """The items' parameters."""
+        if not self.ties:
+            return x[self.items]
+        table = x[self.items].copy()
+        for row, tie in self._tie_rows:
+            table[tie.items] = x[tie.items] @ tie.own + x[row] @ tie.common
+        return table
+
+    def population(self, x: Floats) -> Population:
+        factors = self.layout.factors
+        if not self.has_population:
+            return Population.standard(factors)
+        return Population(x[self.mean_row, :factors], x[self.root_rows, :factors] / self._root_lengths(x))
+
+    def parameters(self, x: Floats) -> Parameters:
+        return Parameters(self.layout, self.table(x), self.population(x))
+
+    def standard_table(self, x: Floats) -> Floats:
+        table = self.table(x)
+        return self.population(x).standard_table(self.layout, table) if self.has_population else table
+
+    def values_near(self, table: Floats) -> Floats:
+        """An `x` whose items are as near to this table as they may be, in the population that is held."""
+        x = self.held.copy()
+        x[self.items] = table
+        for row, tie in self._tie_rows:
+            if len(tie.items):
+                x[tie.items], x[row] = tie.split(table[tie.items])
+        return np.where(self.free, x, self.held)
+
+    def admits(self, x: Floats) -> bool:
+        return self.layout.admits(self.table(x))
+
+    def _root_lengths(self, x: Floats) -> Floats:
+        lengths = np.sqrt((x[self.root_rows] ** 2).sum(axis=1))
+        return np.where(self.unit_variance, lengths, 1.0)[:, None]
+
+    def chain_gradients(self, x: Floats, gradients: Floats) -> Floats:
+        """Turn a stack of gradients by `standard_table(x)` into gradients by `x`."""
+        if len(x) == self.layout.n_items:
+            return gradients
+        by_x, factors = np.zeros((len(gradients), *x.shape)), self.layout.factors
+        if self.has_population:
+            population = self.population(x)
+            gradients, by_mean, by_root = population.chain_gradients(self.layout, self.table(x), gradients)
+            # A row r of unit length is u / |u|, so the gradient by u is (g - (g . r) r) / |u|.
+            by_root -= ((by_root * population.root).sum(axis=2) * self.unit_variance)[
+                ..., None
+            ] * population.root
+            by_x[:, self.mean_row, :factors] = by_mean
+            by_x[:, self.root_rows, :factors] = by_root / self._root_lengths(x)
+        by_x[:, self.items] = gradients
+        for row, tie in self._tie_rows:
+            by_x[:, tie.items] = gradients[:, tie.items] @ tie.own.T
+            by_x[:, row] = gradients[:, tie.items].sum(axis=1) @ tie.common.T
+        return by_x
+
+    def chain_information(self, x: Floats, information: Floats) -> Floats:
+        """Turn each item's information on its row of `standard_table(x)` into each block's on itself."""
+        if len(x) == self.layout.n_items:
+            return information
+        blocks, factors = np.zeros((len(x), *information.shape[1:])), self.layout.factors
+        if self.has_population:
+            information, on_mean, on_root = self.population(x).chain_information(
+                self.layout, self.table(x), information
+            )
+            blocks[self.mean_row, :factors, :factors] = on_mean
+            blocks[self.root_rows, :factors, :factors] = on_root / self._root_lengths(x)[..., None] ** 2
+        blocks[self.items] = information
+        for row, tie in self._tie_rows:
+            blocks[tie.items] = tie.own @ information[tie.items] @ tie.own.T
+            blocks[row] = tie.common @ information[tie.items].sum(axis=0) @ tie.common.T
+        return blocks
+
+    def item_covariances(self, between: Callable[[Ints, Ints], Floats]) -> Floats:
+        """Items x columns x columns, from the covariances `between` two lists of blocks."""
+        items = np.arange(self.layout.n_items)
+        covariances = between(items, items)
+        for row, tie in self._tie_rows:
+            parts = (tie.items, tie.own), (np.full(len(tie.items), row), tie.common)
+            covariances[tie.items] = sum(
+                left.T @ between(rows, others) @ right for rows, left in parts for others, right in parts
+            )
+        return covariances
+
+    def depending_on(self, entries: Flags) -> Flags:
+        """The entries of the parameter table that depend on any of these entries of `x`."""
+        found = entries[self.items].copy()
+        for row, tie in self._tie_rows:
+            found[tie.items] = (entries[tie.items] @ (tie.own != 0)) | (entries[row] @ (tie.common != 0))
+        return found
+
+    def holding(self, entries: Flags, values: Floats | float) -> "ParameterMap":
+        """The same map with these entries of `x` held."""
+        return replace(self, free=self.free & ~entries, held=np.where(entries, values, self.held))
+
+    def with_mean_held(self, mean: float) -> "ParameterMap":
+        return self.holding((np.arange(len(self.free)) == self.mean_row)[:, None] & self.free, mean)
+
+    def with_first_factor_only(self) -> "ParameterMap":
+        """The one-factor model inside an exploratory one."""
+        kept = np.r_[0, self.layout.factors : self.layout.width]
+        ties = tuple(
+            replace(tie, own=tie.own[kept][:, kept], common=tie.common[: len(kept), kept])
+            for tie in self.ties
+        )
+        free = (self.layout.is_parameter & ~self.is_fixed)[:, kept]
+        held = self.held[self.items][:, kept]
+        return ParameterMap.of(
+            self.layout.with_factors(1),
+            np.ascontiguousarray(free),
+            np.ascontiguousarray(held),
+            ties,
+            False,
+            False,
+        )
+
+    def reflected(self, x: Floats, signs: Floats) -> Floats:
+        """The same model, with each factor multiplied by its sign."""
+        factors, x = self.layout.factors, x.copy()
+        x[self.items, :factors] *= signs
+        if self.has_population:
+            x[self.mean_row, :factors] *= signs
+            root = x[self.root_rows, :factors]
+            root *= signs[:, None]
+            root *= np.where(np.diag(root) < 0, -1.0, 1.0)
+        return x + 0.0  # Turns each -0.0 into 0.0.

@@ -1,0 +1,71 @@
+"""The distribution of the trait among the persons.
+
+Integrators know only a standard normal trait `z`. A population is `theta = mean + root @ z`, so it hands them
+the *standard table*, in which `slopes @ root` are the slopes and `slopes . mean` is added to the intercepts,
+and it takes their derivatives back.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from irtfit.arrays import Floats
+from irtfit.models.layout import Layout
+
+
+class Parts(NamedTuple):
+    """Derivatives by the items' own table, by the mean, and by the rows of the root."""
+
+    table: Floats
+    mean: Floats
+    root: Floats
+
+
+@dataclass(frozen=True)
+class Population:
+    mean: Floats
+    root: Floats
+
+    @staticmethod
+    @cache
+    def standard(factors: int) -> "Population":
+        return Population(np.zeros(factors), np.eye(factors))
+
+    @property
+    def covariance(self) -> Floats:
+        return self.root @ self.root.T
+
+    @cached_property
+    def precision(self) -> Floats:
+        return np.asarray(np.linalg.pinv(self.covariance, hermitian=True))
+
+    def abilities_at(self, z: Floats) -> Floats:
+        """Both are factors x points."""
+        return self.mean[:, None] + self.root @ z
+
+    def standard_table(self, layout: Layout, table: Floats) -> Floats:
+        slopes = table[:, : layout.factors]
+        standard = table + layout.is_intercept * (slopes @ self.mean)[:, None]
+        standard[:, : layout.factors] = slopes @ self.root
+        return standard
+
+    def chain_gradients(self, layout: Layout, table: Floats, gradients: Floats) -> Parts:
+        """From a stack of gradients by the standard table."""
+        slopes, by_slopes = table[:, : layout.factors], gradients[..., : layout.factors]
+        by_eta, by_table = (gradients * layout.is_intercept).sum(axis=2), gradients.copy()
+        by_table[..., : layout.factors] = by_slopes @ self.root.T + by_eta[..., None] * self.mean
+        return Parts(by_table, by_eta @ slopes, slopes.T @ by_slopes)
+
+    def chain_information(self, layout: Layout, table: Floats, information: Floats) -> Parts:
+        """From each item's information on its row of the standard table, each row's on itself."""
+        factors, slopes = layout.factors, table[:, : layout.factors]
+        jacobian = np.tile(np.eye(layout.width), (layout.n_items, 1, 1))
+        jacobian[:, :factors, :factors] = self.root
+        jacobian[:, :factors] += self.mean[:, None] * layout.is_intercept[:, None]
+        return Parts(
+            jacobian @ information @ jacobian.swapaxes(1, 2),
+            (slopes.T * layout.information_on_eta(information)) @ slopes,
+            np.einsum("jk,jvw->kvw", slopes**2, information[:, :factors, :factors]),
+        )
