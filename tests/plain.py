@@ -43,9 +43,10 @@ def curves(item, theta):
     """Categories x points for one row of `fit.items`, at points x factors abilities."""
     eta = theta @ item.filter(regex="^slope").to_numpy(float)
     steps = item.filter(regex="^intercept").dropna().to_numpy(float)
-    if item["family"] in ("pcm", "gpcm"):
+    if item["family"] in ("pcm", "gpcm", "rsm"):
         return softmax(np.cumsum([0 * eta, *(eta + step for step in steps)], axis=0), axis=0)
-    above = [item["guessing"] + (1 - item["guessing"]) * expit(eta + step) for step in steps]
+    height = 1 - item["guessing"] - np.nan_to_num(item.get("slipping", 0))
+    above = [item["guessing"] + height * expit(eta + step) for step in steps]
     return -np.diff([1 + 0 * eta, *above, 0 * eta], axis=0)
 
 

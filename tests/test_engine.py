@@ -26,6 +26,7 @@ SPECS = [
     Spec("rasch"),
     Spec("3pl", guessing="shared"),
     Spec("3pl", 2),
+    Spec("4pl", guessing="shared"),
     Spec("rasch", TWO_SCALES),
     Spec("2pl", TWO_SCALES, fixed={"q1": {"slope_1": 1.3, "intercept": 0.4}}),
     Spec("3pl", priors="learned"),
@@ -101,9 +102,9 @@ def test_the_gradient_is_the_objectives(spec):
 
 
 @pytest.mark.parametrize("missing", [0, 0.1, 0.7])
-@pytest.mark.parametrize("spec", [*SPECS, Spec("grm"), Spec("pcm")], ids=lambda spec: spec.name)
+@pytest.mark.parametrize("spec", [*SPECS, Spec("grm"), Spec("pcm"), Spec("rsm")], ids=lambda spec: spec.name)
 def test_the_information_is_the_gradients_derivative(spec, missing):
-    is_rated = spec.name in ("grm", "pcm")
+    is_rated = spec.name in ("grm", "pcm", "rsm")
     data = (plain.ratings if is_rated else plain.binary)(
         500, plain.simple_structure(2, 4) + 0.5, missing=missing
     )
@@ -111,7 +112,7 @@ def test_the_information_is_the_gradients_derivative(spec, missing):
         data = data.assign(q2=data["q2"].clip(upper=data["q2"].min() + 1), q4=data["q4"].min())
     fit = irtfit.fit(data, spec)
     solution, x = fit.solution, fit.solution.x
-    estimated = solution.map.free & (x > solution.map.lower + 1e-3)
+    estimated = solution.map.free & (x > solution.map.lower + 1e-3) & (x < solution.map.upper - 1e-3)
     steps = 1e-6 * np.eye(x.size)[estimated.ravel()].reshape(-1, *x.shape)
     falls = [
         (solution.objective(x - s).gradient - solution.objective(x + s).gradient)[estimated] for s in steps

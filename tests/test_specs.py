@@ -63,7 +63,7 @@ def test_a_spec_from_toml(write):
     [
         (lambda: "4f-2pl", "1 to 3 factors, not 4"),
         (lambda: Spec(factors=dict.fromkeys("ABCD", "q*")), "1 to 3 factors"),
-        (lambda: "4pl", "The families are rasch"),
+        (lambda: "5pl", "The families are rasch"),
         (lambda: "2f-rasch", "cannot have exploratory factors"),
         (lambda: Spec(factors={"A": "q[1-3]", "B": "q[4-5]"}), "No factor has q6"),
         (lambda: Spec(factors={"A": "q*", "B": "q[4-6]"}), "Factor A cannot be told"),

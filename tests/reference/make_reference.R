@@ -54,6 +54,8 @@ fits <- list(
   grm = run(gappy, 1, "graded"), gpcm = run(gappy, 1, "gpcm"), pcm = run(gappy, 1, "Rasch")
 )
 reference <- lapply(fits, describe)
+reference$rsm <- describe(run(gappy, 1, "rsm"), FALSE)
+reference$difficulties <- t(sapply(head(coef(fits$`2pl`, IRTpars = TRUE, printSE = TRUE), -1), function(item) item[, "b"]))
 reference$confirmatory <- describe(run(pair, mirt.model("A = 1-5\nB = 6-10\nCOV = A*B"), "2PL", quadpts = 41), FALSE)
 reference$exploratory <- describe(run(pair, 2, "2PL", quadpts = 41), FALSE)
 reference$weighted <- c(describe(run(plain, 1, "2PL", survey.weights = weights), FALSE), list(weights = weights))

@@ -6,7 +6,7 @@ from typing import Any
 
 from irtfit import __version__
 
-_MODEL_HELP = "rasch, 2pl, 3pl, pcm, gpcm or grm, as in 2f-3pl or 3pl+prior; or a Spec's .toml file"
+_MODEL_HELP = "rasch, 2pl, 3pl, 4pl, rsm, pcm, gpcm or grm, as in 2f-3pl or 3pl+prior; or a Spec's .toml file"
 _ONE_MODEL_HELP = f"{_MODEL_HELP} (default: 2pl, or grm for ratings, with +prior for a small sample)"
 _TRUTH_HELP = "a saved fit, or a table of items with slope and intercept columns"
 

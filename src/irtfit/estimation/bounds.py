@@ -54,13 +54,12 @@ class Bounds:
         return faces
 
     def within(self, x: Floats) -> Floats:
-        """Intercepts shrink with the slopes, which keeps each item's difficulty."""
+        """Intercepts shrink with the slopes, which keeps each item's difficulty. `x` may be changed."""
         if (steep := self.at_slope_bound(x)) is not None:
             excess, scales_with_slopes = steep[1], self._free & np.isinf(self._upper)
             x = x * (1 - scales_with_slopes * excess / (self._slope_bound + excess))
-        return np.where(
-            x < self._lower + _ROUNDING, self._lower, np.where(x > self._upper - _ROUNDING, self._upper, x)
-        )
+        _snap_to_limits(x, self._lower, self._upper)
+        return x
 
     def at_slope_bound(self, x: Floats) -> tuple[Floats, Floats] | None:
         """The outward unit vector and the excess length of each row at or past the slope bound."""
@@ -98,6 +97,16 @@ def _mark_limits(
                 faces.excess[side, row] = below if below > above else above
                 found |= faces.excess[side, row] >= 0
     return found
+
+
+@compiled
+def _snap_to_limits(x: Floats, lower: Floats, upper: Floats) -> None:
+    for row in range(x.shape[0]):
+        for i in range(x.shape[1]):
+            if x[row, i] < lower[row, i] + _ROUNDING:
+                x[row, i] = lower[row, i]
+            elif x[row, i] > upper[row, i] - _ROUNDING:
+                x[row, i] = upper[row, i]
 
 
 @compiled

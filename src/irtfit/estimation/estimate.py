@@ -49,7 +49,7 @@ class _Attempts:
             rival = self._begin(parameter_map, x)
             outcome = rival.finish()
             best = (rival, outcome) if outcome.loglik > best[1].loglik + _HIGHER else best
-        if not self._priors and (late := _freed_last(parameter_map)).any():
+        if parameter_map.layout.extras and not self._priors and (late := _freed_last(parameter_map)).any():
             simpler = self.best(parameter_map.holding(late, parameter_map.lower))[0]
             freed = Search(simpler.integrator, parameter_map, None, simpler.x)
             self.searches.append(freed)

@@ -70,8 +70,9 @@ def _conditions(calibration: Calibration, solution: Solution) -> dict[str, list[
     }
     if not own.rotatable:  # Exploratory factors have no direction to be against.
         among_fitted["negative slope"] = (slopes < 0).any(axis=1) & (slopes <= 0).all(axis=1)
-    estimated, at_limit = own.depending_on(own.free), own.depending_on(solution.is_at_limit)
+    estimated = own.depending_on(own.free)
     for kind in layout.extras:
+        at_limit = own.depending_on(solution.is_at_limit)
         for limit in np.unique(parameters.table[there := layout.kinds[kind] & at_limit]):
             among_fitted[f"{kind} at bound ({limit:g})"] = (there & (parameters.table == limit)).any(axis=1)
     among_fitted["fixed"] = ~estimated.any(axis=1)
@@ -86,6 +87,8 @@ def _conditions(calibration: Calibration, solution: Solution) -> dict[str, list[
         status = f"{why}, held by the priors" if calibration.is_fitted[item] else f"not fitted: {why}"
         conditions.setdefault(status, []).append(item)
     conditions |= {status: fitted[items].tolist() for status, items in among_fitted.items() if items.any()}
+    if calibration.has_category.all():
+        return conditions
     unused = _unused_levels(calibration) & ~is_alike[:, None]
     for item in np.flatnonzero(unused.any(axis=1)).tolist():
         empty = listing((labels[level] for level in np.flatnonzero(unused[item])), 31)

@@ -7,6 +7,7 @@ from 0, so `intercept_2` means the same threshold in every item, sample and tabl
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,9 +24,9 @@ class Categories:
     points: Floats
     """What each level counts as in a total score."""
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
-        return np.count_nonzero(self.has, axis=1)
+        return self.has.sum(axis=1)
 
     def of(self, items: Flags | Ints) -> "Categories":
         return Categories(self.has[items], self.points)

@@ -7,7 +7,7 @@ of one item, and a column for each point of the trait.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -104,7 +104,7 @@ class Layout:
     @cached_property
     def is_parameter(self) -> Flags:
         """False for the padding of the parameter table."""
-        return np.asarray(np.any(list(self.kinds.values()), axis=0))
+        return reduce(np.logical_or, self.kinds.values())
 
     @cached_property
     def step_numbers(self) -> Ints:

@@ -58,7 +58,7 @@ class ParameterMap:
         """From the items' own entries. Whatever fixed ones determine of the population is estimated."""
         factors, is_fixed = layout.factors, layout.is_parameter & ~free
         unit_variance = np.count_nonzero(held[:, :factors], axis=0) == 0
-        is_pinned = (layout.is_intercept & is_fixed).sum(axis=1) > 0
+        is_pinned: Flags = (layout.is_intercept & is_fixed).sum(axis=1) > 0
         free_mean = (free | (held != 0))[is_pinned, :factors].sum(axis=0) > 0
         frees, helds = [free], [held]
         if correlated or free_mean.any() or not unit_variance.all():
@@ -70,7 +70,7 @@ class ParameterMap:
         for tie in ties:
             # A fixed item among them gives the common values, unless each item has just the one.
             given = tie.items[is_pinned[tie.items]] if not tie.is_one_value else tie.items[:0]
-            frees.append(tie.common.any(axis=1)[None] & (len(given) == 0))
+            frees.append((np.count_nonzero(tie.common, axis=1) > 0)[None] & (len(given) == 0))
             helds.append(tie.split(held[given])[1][None] if len(given) else np.zeros((1, layout.width)))
         ties = tuple(
             tie if tie.is_one_value else replace(tie, items=tie.items[~is_pinned[tie.items]]) for tie in ties

@@ -12,7 +12,7 @@ from irtfit.data.layout.likeness import CHOOSE_ITEMS, Verdicts, judge
 from irtfit.data.limits import MOST_VALUES
 from irtfit.data.options import ReadOptions, as_list
 from irtfit.data.raw import RawTable
-from irtfit.data.tokens import tokenise
+from irtfit.data.tokens import EMPTY, tokenise
 from irtfit.errors import InputError, Remedy, counted, listing
 from irtfit.names import matching
 
@@ -84,15 +84,16 @@ def wide_columns(
 
 
 def _of_bare_array(table: RawTable, options: ReadOptions) -> Columns | None:
-    """Every column is an item, if no option picks any and they hold few values. It saves a small fit 10%."""
+    """Every column is an item, if no option picks any and they hold like values. It saves a small fit 10%."""
     if any(
         option is not None
         for option in (options.items, options.ignore, options.person, options.weight, options.count)
     ):
         return None
     tokens = tokenise(table, items := list(range(len(table.names))))
+    kinds = np.count_nonzero(tokens.tally[:, EMPTY + 1 :], axis=1)
     is_plain = (
-        not tokens.too_varied and tokens.vocabulary.has_only_digits and tokens.tally.any(axis=0).sum() <= 7
+        not tokens.too_varied and tokens.vocabulary.has_only_digits and kinds.max() <= max(6, 2 * kinds.min())
     )
     return Columns(None, items, tokens, {}) if is_plain else None
 

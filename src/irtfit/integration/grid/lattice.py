@@ -60,9 +60,9 @@ def needed_precision(layout: Layout, table: Floats, exposure: Floats | float) ->
     # A steep item's information has a narrow peak, and such peaks seldom fall together.
     heights = np.minimum(layout.peak_information(table), 0.45 * (layout.categories - 1) / lengths)
     precision = np.eye(layout.factors) + (slopes.T * (heights * exposure)) @ slopes
-    share = _STEEP_ITEM_SHARE[layout.factors]
+    share, steepest = _STEEP_ITEM_SHARE[layout.factors], lengths.max()
     for _ in range(3 * layout.factors):
-        if share * lengths.max() ** 2 <= (precision[0, 0] if layout.factors == 1 else 1):
+        if share * steepest**2 <= (precision[0, 0] if layout.factors == 1 else 1):
             break
         demands = ((slopes @ np.linalg.inv(precision)) * slopes).sum(axis=1)
         worst = demands.argmax()

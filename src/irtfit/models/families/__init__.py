@@ -1,6 +1,6 @@
 """The item families, by the names that users give them."""
 
-from irtfit.models.families import binary, graded, ogive, partial_credit
+from irtfit.models.families import binary, four_parameter, graded, ogive, partial_credit, rating_scale
 from irtfit.models.families.base import Family, Kind
 
 __all__ = ["FAMILIES", "Family", "Kind", "all_extras", "family_for"]
@@ -11,12 +11,14 @@ FAMILIES: dict[str, Family] = {
         binary.Rasch(),
         binary.Logistic(),
         binary.Guessing(),
+        four_parameter.FourParameter(),
         ogive.Ogive(),
         partial_credit.PartialCredit(),
         partial_credit.PartialCreditByPoints(),
         partial_credit.GeneralisedPartialCredit(),
         partial_credit.GeneralisedPartialCreditByPoints(),
         graded.Graded(),
+        rating_scale.RatingScale(),
     )
 }
 

@@ -37,6 +37,8 @@ class Graded(Family):
         self, eta: Floats, shape: Floats, probabilities: Floats, by_shape: Floats | None = None
     ) -> Floats:
         """P(below the category) - P(above it)."""
+        if by_shape is not None:
+            return super().by_eta(eta, shape, probabilities, by_shape)
         below, above = _cumulative(eta, shape)
         by_eta = np.zeros(probabilities.shape)
         by_eta[:, 1:] = below

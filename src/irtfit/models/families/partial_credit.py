@@ -14,21 +14,21 @@ class GeneralisedPartialCredit(Family):
     name = "gpcm"
     polytomous = True
 
-    def weights(self, steps: int) -> Floats:
-        return np.ones(steps)
+    def weights(self, steps: int) -> tuple[float, ...]:
+        return (1.0,) * steps
 
     def probabilities(self, eta: Floats, shape: Floats) -> Floats:
-        weights = self.weights(shape.shape[1])
-        logits = eta[:, None] * _points(weights)[:, None]
-        logits[:, 1:] += (shape * weights).cumsum(axis=1)[:, :, None]
+        earned = _earned(self.weights(shape.shape[1]))
+        logits = eta[:, None] * _points(self.weights(shape.shape[1]))[:, None]
+        logits += (shape @ earned)[:, :, None]
         logits -= logits.max(axis=1, keepdims=True)
         odds = np.exp(np.maximum(logits, -300.0, out=logits), out=logits)
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
     def derivatives(self, eta: Floats, shape: Floats, probabilities: Floats) -> Floats:
-        passed = _has_passed(shape.shape[1]) * self.weights(shape.shape[1])[:, None]
-        return np.subtract(passed[:, :, None], (passed @ probabilities)[:, :, None])
+        earned = _earned(self.weights(shape.shape[1]))
+        return np.subtract(earned[:, :, None], (earned @ probabilities)[:, :, None])
 
     def by_eta(
         self, eta: Floats, shape: Floats, probabilities: Floats, by_shape: Floats | None = None
@@ -40,7 +40,7 @@ class GeneralisedPartialCredit(Family):
         # Under a normal trait, middle categories are commoner than their plain odds suggest.
         steps = counts.shape[1] - 1
         bend = 0.5 * ((steps - 1) / 2 - np.arange(steps))
-        return (np.log((counts[:, 1:] + 0.5) / (counts[:, :-1] + 0.5)) + bend) / self.weights(steps)
+        return (np.log((counts[:, 1:] + 0.5) / (counts[:, :-1] + 0.5)) + bend) / np.array(self.weights(steps))
 
     def peak_information(self, shape: Floats) -> Floats:
         at_steps, points = self.probabilities(-shape, shape), _points(self.weights(shape.shape[1]))
@@ -62,9 +62,9 @@ class GeneralisedPartialCreditByPoints(GeneralisedPartialCredit):
     keeps_points = True
 
     def __init__(self, points: tuple[float, ...] = (1.0,)) -> None:
-        self._weights = np.array(points)
+        self._weights = points
 
-    def weights(self, steps: int) -> Floats:
+    def weights(self, steps: int) -> tuple[float, ...]:
         return self._weights
 
     def for_steps(self, points: tuple[float, ...]) -> Family:
@@ -87,10 +87,11 @@ def _one_of_each(kind: type[GeneralisedPartialCreditByPoints], points: tuple[flo
 
 
 @cache
-def _has_passed(steps: int) -> Floats:
-    """Steps x categories."""
-    return np.triu(np.ones((steps, steps + 1)), 1)
+def _earned(weights: tuple[float, ...]) -> Floats:
+    """Steps x categories: the weight of each step that the category has passed."""
+    return np.triu(np.outer(weights, np.ones(len(weights) + 1)), 1)
 
 
-def _points(weights: Floats) -> Floats:
-    return weights @ _has_passed(len(weights))
+@cache
+def _points(weights: tuple[float, ...]) -> Floats:
+    return np.cumsum([0.0, *weights])
