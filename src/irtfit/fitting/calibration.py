@@ -159,7 +159,8 @@ def _join_ties(theta: Floats, errors: Floats, unit: float) -> None:
     tie = np.cumsum(np.diff(distinct, prepend=-np.inf) > _ROUNDING * abs(unit))[of_person]
     example = np.empty(len(distinct) + 1, dtype=np.int64)
     example[tie] = finite
-    theta[finite], errors[finite] = theta[example[tie]], errors[example[tie]]
+    is_alike = np.abs(errors[finite] - errors[example[tie]]) < _ROUNDING * abs(unit)  # Forms may differ.
+    theta[finite], errors[finite[is_alike]] = theta[example[tie]], errors[example[tie[is_alike]]]
 
 
 def nearest_answers(has_category: Flags, codebook: Codebook) -> Ints:
