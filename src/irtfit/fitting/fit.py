@@ -80,8 +80,7 @@ class Fit(Displayed):
 
     @property
     def factor_names(self) -> list[str]:
-        named = self.spec.factors
-        return [f"F{k + 1}" for k in range(named)] if isinstance(named, int) else list(named)
+        return self.spec.factor_names
 
     def standard_errors(self, progress: Progress | None = None) -> StandardErrors:
         """Worked out on first use. `items` shows them."""

@@ -44,6 +44,8 @@ class ParameterMap:
     """Factors whose scale no fixed slope sets. Their rows of the root are scaled to length 1."""
     ties: tuple[Tie, ...]
     rotatable: bool
+    follows_general: Flags | None = None
+    """Items x factors: a testlet's slopes, which repeat the item's first. They are 0 in `x`."""
 
     @classmethod
     def of(
@@ -54,12 +56,21 @@ class ParameterMap:
         ties: tuple[Tie, ...],
         correlated: bool,
         rotatable: bool,
+        follows_general: Flags | None = None,
     ) -> "ParameterMap":
-        """From the items' own entries. Whatever fixed ones determine of the population is estimated."""
+        """From the items' own entries. Whatever fixed ones determine of the population is estimated.
+
+        `follows_general` is given for every bifactor model, whose specific factors keep a mean of 0.
+        """
         factors, is_fixed = layout.factors, layout.is_parameter & ~free
         unit_variance = np.count_nonzero(held[:, :factors], axis=0) == 0
         is_pinned: Flags = (layout.is_intercept & is_fixed).sum(axis=1) > 0
         free_mean = (free | (held != 0))[is_pinned, :factors].sum(axis=0) > 0
+        if follows_general is not None:
+            free = free & ~np.pad(follows_general, ((0, 0), (0, layout.width - factors)))
+            unit_variance &= ~follows_general.any(axis=0)
+            free_mean[1:] = False
+            follows_general = follows_general if follows_general.any() else None
         frees, helds = [free], [held]
         if correlated or free_mean.any() or not unit_variance.all():
             frees.append(np.zeros((1 + factors, layout.width), dtype=bool))
@@ -79,7 +90,9 @@ class ParameterMap:
         lower, upper = np.full(free.shape, -np.inf), np.full(free.shape, np.inf)
         for tie in ties:
             free[tie.items] &= tie.own.any(axis=1)
-        found = cls(layout, free, held, lower, upper, is_fixed, unit_variance, ties, rotatable)
+        found = cls(
+            layout, free, held, lower, upper, is_fixed, unit_variance, ties, rotatable, follows_general
+        )
         for name, kind in layout.extras.items():
             lower[found.entries_of(name)], upper[found.entries_of(name)] = kind.lower, kind.upper
         return found
@@ -111,6 +124,16 @@ class ParameterMap:
     def _tie_rows(self) -> list[tuple[int, Tie]]:
         return list(enumerate(self.ties, len(self.free) - len(self.ties)))
 
+    @cached_property
+    def _copying(self) -> Floats | None:
+        """Items x columns x columns: a row times its matrix has the general slope in its testlet's column."""
+        if self.follows_general is None:
+            return None
+        copying = np.tile(np.eye(self.layout.width), (self.layout.n_items, 1, 1))
+        copying[:, :, : self.layout.factors] *= ~self.follows_general[:, None]
+        copying[:, 0, : self.layout.factors] += self.follows_general
+        return copying
+
     def entries_of(self, kind: str) -> Flags:
         """The free entries of `x` that are parameters of this kind."""
         entries = np.zeros(self.free.shape, dtype=bool)
@@ -126,12 +149,12 @@ class ParameterMap:
 
     def table(self, x: Floats) -> Floats:
         """The items' parameters."""
-        if not self.ties:
+        if not self.ties and self._copying is None:
             return x[self.items]
         table = x[self.items].copy()
         for row, tie in self._tie_rows:
             table[tie.items] = x[tie.items] @ tie.own + x[row] @ tie.common
-        return table
+        return table if self._copying is None else np.einsum("jv,jvw->jw", table, self._copying)
 
     def population(self, x: Floats) -> Population:
         factors = self.layout.factors
@@ -176,6 +199,9 @@ class ParameterMap:
             ] * population.root
             by_x[:, self.mean_row, :factors] = by_mean
             by_x[:, self.root_rows, :factors] = by_root / self._root_lengths(x)
+        if self.follows_general is not None:
+            gradients[..., 0] += (gradients[..., :factors] * self.follows_general).sum(axis=2)
+            gradients[..., :factors] *= ~self.follows_general
         by_x[:, self.items] = gradients
         for row, tie in self._tie_rows:
             by_x[:, tie.items] = gradients[:, tie.items] @ tie.own.T
@@ -193,6 +219,8 @@ class ParameterMap:
             )
             blocks[self.mean_row, :factors, :factors] = on_mean
             blocks[self.root_rows, :factors, :factors] = on_root / self._root_lengths(x)[..., None] ** 2
+        if self._copying is not None:
+            information = self._copying @ information @ self._copying.swapaxes(1, 2)
         blocks[self.items] = information
         for row, tie in self._tie_rows:
             blocks[tie.items] = tie.own @ information[tie.items] @ tie.own.T
@@ -208,6 +236,8 @@ class ParameterMap:
             covariances[tie.items] = sum(
                 left.T @ between(rows, others) @ right for rows, left in parts for others, right in parts
             )
+        if self._copying is not None:
+            covariances = self._copying.swapaxes(1, 2) @ covariances @ self._copying
         return covariances
 
     def depending_on(self, entries: Flags) -> Flags:
@@ -215,6 +245,8 @@ class ParameterMap:
         found = entries[self.items].copy()
         for row, tie in self._tie_rows:
             found[tie.items] = (entries[tie.items] @ (tie.own != 0)) | (entries[row] @ (tie.common != 0))
+        if self.follows_general is not None:
+            found[:, : self.layout.factors] |= found[:, :1] & self.follows_general
         return found
 
     def holding(self, entries: Flags, values: Floats | float) -> "ParameterMap":

@@ -25,6 +25,9 @@ class Rescalings:
         """Moves x blocks x columns, each scaled so that one person gives it an information of 1."""
         own, factors, (maps, masks) = self._map, self._map.layout.factors, self._maps
         moves = x[:, :factors] @ maps * masks
+        if own.follows_general is not None:  # A testlet's shift goes by slopes that are not in x.
+            shifts = (x[own.items, :1] * own.follows_general * self._can_shift_items).T
+            moves[:factors, own.items] += shifts[..., None] * own.moves_with_eta
         if own.has_population:  # Where the items cannot move, the population's own mean and root do.
             root = x[own.root_rows]
             moves[:factors] *= np.where(own.unit_variance, 1.0, root.diagonal())[:, None, None]

@@ -1,5 +1,6 @@
 """Apply a `Spec` to a particular test, and refuse what its items cannot identify."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -82,6 +83,8 @@ def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying
     free, held = layout.is_parameter.copy(), np.zeros(layout.is_parameter.shape)
     if isinstance(spec.factors, Mapping):
         free[:, :factors] = _loading_pattern(spec.factors, items)[fitted]
+    if spec.specific:
+        free[:, 1:factors] = _parts(spec.specific, items)[fitted]
     if any(FAMILIES[name].unit_slope for name in spec.family_names):
         held[layout.has_unit_slope, :factors] = free[layout.has_unit_slope, :factors]
         free[layout.has_unit_slope, :factors] = False
@@ -101,10 +104,11 @@ def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying
     if guessing is not None and (guessing & free).any():
         rows, columns = np.nonzero(guessing & free)
         ties.append(Tie.of_one_value("guessing", rows, columns[0], layout.width))
-    correlated = factors > 1 and not spec.exploratory
-    parameter_map = ParameterMap.of(layout, free, held, tuple(ties), correlated, spec.exploratory)
-    if isinstance(spec.factors, Mapping) and factors > 1:
-        _require_distinct_factors(list(spec.factors), free[:, :factors], held[:, :factors])
+    correlated = isinstance(spec.factors, Mapping) and factors > 1
+    if correlated:
+        _require_distinct_factors(spec.factor_names, free[:, :factors], held[:, :factors])
+    follows = _testlet_slopes(spec, free[:, :factors], held[:, :factors]) if spec.specific else None
+    parameter_map = ParameterMap.of(layout, free, held, tuple(ties), correlated, spec.exploratory, follows)
     patterns = float(np.prod(layout.categories[:40], dtype=float))
     if parameter_map.count >= patterns:
         raise UnidentifiedError(
@@ -116,7 +120,7 @@ def resolve(spec: Spec, items: Sequence[object], categories: Categories, varying
 
 def _require_items(spec: Spec, varying: int, total: int) -> None:
     if spec.exploratory:  # Ledermann's bound: (J - D)^2 >= J + D.
-        least = {2: 5, 3: 6}[spec.n_factors]
+        least = math.ceil(spec.n_factors + (1 + math.sqrt(1 + 8 * spec.n_factors)) / 2)
     else:
         least = 2 if all(FAMILIES[name].unit_slope for name in spec.family_names) or spec.fixed else 3
     if varying < least:
@@ -127,14 +131,48 @@ def _require_items(spec: Spec, varying: int, total: int) -> None:
         )
 
 
-def _loading_pattern(factors: Mapping[str, str | Sequence[str]], items: Sequence[object]) -> Flags:
+def members_of(factors: Mapping[str, str | Sequence[str]], items: Sequence[object]) -> Flags:
+    """Items x named factors."""
     loads = np.zeros((len(items), len(factors)), dtype=bool)
     for column, (name, patterns) in enumerate(factors.items()):
         loads[matching(patterns, items, f"factor {name}"), column] = True
+    return loads
+
+
+def _loading_pattern(factors: Mapping[str, str | Sequence[str]], items: Sequence[object]) -> Flags:
+    loads = members_of(factors, items)
     if not loads.any(axis=1).all():
         unused = listing(items[item] for item in np.flatnonzero(~loads.any(axis=1)).tolist())
         raise InputError(f"No factor has {unused}. Add them to one, or leave them out with `items`.")
     return loads
+
+
+def _parts(specific: Mapping[str, str | Sequence[str]], items: Sequence[object]) -> Flags:
+    loads = members_of(specific, items)
+    if repeated := [items[item] for item in np.flatnonzero(loads.sum(axis=1) > 1).tolist()]:
+        raise InputError(f"specific: more than one part has {listing(repeated)}. Keep each item in one.")
+    return loads
+
+
+def _testlet_slopes(spec: Spec, free: Flags, held: Floats) -> Flags:
+    """Items x factors: the specific slopes that equal the general one. Two items determine no more."""
+    sizes = (free | (held != 0)).sum(axis=0)
+    for name, size in zip(spec.specific, sizes[1:].tolist(), strict=True):
+        if size < 2:
+            raise UnidentifiedError(f"Part {name} needs at least two items whose responses vary.")
+        if size == len(free):
+            raise UnidentifiedError(
+                f"Part {name} has every item, so it cannot be told from the general factor."
+            )
+    follows: Flags = free & (spec.testlets | (sizes == 2)) & (np.arange(len(sizes)) > 0)
+    # The general factor shows only between the parts, and one such covariance cannot scale two parts.
+    clusters = len(spec.specific) + len(free) - sizes[1:].sum()
+    if clusters < 3 and free[:, 0].all() and follows.any():
+        raise UnidentifiedError(
+            f"{spec.name} needs three parts, counting each item that is in none as one. With two, "
+            "name them as factors, which are correlated: that gives the same probabilities."
+        )
+    return follows
 
 
 def _require_distinct_factors(names: list[str], free: Flags, held: Floats) -> None:

@@ -8,12 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from irtfit.errors import InputError, did_you_mean, listing
+from irtfit.errors import InputError, counted, did_you_mean, listing
 from irtfit.files import read_toml
 from irtfit.models.families import FAMILIES
 from irtfit.models.priors import parse_prior
 
-MAX_FACTORS = 3
+MAX_FACTORS = 30
+ROTATIONS = ("oblimin", "varimax")
+GENERAL = "general"
 _MODEL_NAME = re.compile(r"(?:(\d+)f-)?([a-z0-9_-]+)(\+prior)?")
 
 
@@ -35,6 +37,11 @@ class Spec:
         priors: `"learned"`, or a mapping from `slope`, `intercept` or `guessing` to `"learned"`,
             `"normal(mean, sd)"`, `"lognormal(mean, sd)"` or `"beta(a, b)"`.
         name: What to call the model in tables.
+        specific: A mapping from each part of the test to its items, for a bifactor model: a general
+            factor on all the items, and an uncorrelated one for each part. An item may be in no part.
+        testlets: With `specific`, an item's slope on its part is its general slope, and each part has
+            a variance (Bradlow, Wainer & Wang). A part of two items is always fitted so.
+        rotation: For exploratory factors: `"oblimin"`, which lets them correlate, or `"varimax"`.
     """
 
     family: str | Mapping[str, str] = "2pl"
@@ -43,11 +50,18 @@ class Spec:
     guessing: str | float = "free"
     priors: str | Mapping[str, str] | None = None
     name: str = ""
+    specific: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    testlets: bool = False
+    rotation: str = "oblimin"
 
     def __post_init__(self) -> None:
         # Plain copies, so that a Spec can be saved and does not change with the caller's objects.
         for name, tidy in _TIDIERS.items():
             object.__setattr__(self, name, tidy(getattr(self, name)))
+        if self.specific and self.factors != 1:
+            raise InputError("specific adds its factors to one general factor, so leave factors out.")
+        if self.testlets and not self.specific:
+            raise InputError("testlets needs each testlet's items: specific={'passage 1': [...], ...}.")
         if self.exploratory and (
             unit_slope := {name for name in self.family_names if FAMILIES[name].unit_slope}
         ):
@@ -68,7 +82,15 @@ class Spec:
 
     @property
     def n_factors(self) -> int:
-        return len(self.factors) if isinstance(self.factors, Mapping) else self.factors
+        return len(self.factor_names)
+
+    @property
+    def factor_names(self) -> list[str]:
+        if self.specific:
+            return [GENERAL, *self.specific]
+        return (
+            [f"F{k + 1}" for k in range(self.factors)] if isinstance(self.factors, int) else [*self.factors]
+        )
 
     @property
     def exploratory(self) -> bool:
@@ -83,6 +105,8 @@ class Spec:
     def description(self) -> str:
         """What the model assumes, for a reader who does not know its name."""
         traits = "one ability" if self.n_factors == 1 else f"{self.n_factors} abilities"
+        if self.specific:
+            traits = f"one general ability, allowing for {counted(len(self.specific), 'part')} of the test,"
         families = " or ".join(FAMILIES[name].description for name in sorted(self.family_names))
         steadied = ", with estimates steadied by priors" * bool(self.priors)
         return f"measures {traits} with items that {families}{steadied}"
@@ -92,8 +116,11 @@ class Spec:
 
     def _default_name(self) -> str:
         prefix = f"{self.n_factors}f-" if self.n_factors > 1 else ""
+        if self.specific:
+            has_unit_slopes = all(FAMILIES[name].unit_slope for name in self.family_names)
+            prefix = "testlet-" if self.testlets or has_unit_slopes else "bifactor-"
         traits = {
-            "-confirmatory": self.n_factors > 1 and not self.exploratory,
+            "-confirmatory": isinstance(self.factors, Mapping) and self.n_factors > 1,
             "-anchored": bool(self.fixed),
             f"-c={self.guessing}": self.guessing != "free",
             "+prior": self.priors == "learned",
@@ -158,11 +185,44 @@ def _tidy_factors(factors: Any) -> int | dict[str, list[str]]:
     number = len(factors) if isinstance(factors, Mapping) else int(factors)
     if not 1 <= number <= MAX_FACTORS:
         raise InputError(
-            f"irtfit fits 1 to {MAX_FACTORS} factors, not {number}: its grid would need too many "
-            "nodes beyond that. Fit the scales in sets of up to three, choosing them with `items`."
+            f"irtfit fits 1 to {MAX_FACTORS} factors, not {number}. Fit the scales in smaller sets, "
+            "choosing them with `items`."
         )
-    if not isinstance(factors, Mapping):
-        return number
+    return _item_lists(factors) if isinstance(factors, Mapping) else number
+
+
+def _tidy_specific(specific: Any) -> dict[str, list[str]]:
+    if specific is None:
+        return {}
+    if not isinstance(specific, Mapping):
+        raise InputError("specific must be a mapping from each part's name to its items.")
+    if len(specific) >= MAX_FACTORS:
+        raise InputError(
+            f"irtfit fits up to {MAX_FACTORS - 1} specific factors, not {len(specific)}. Leave out the "
+            "parts whose items have least in common: an item need not be in any."
+        )
+    if GENERAL in specific:
+        raise InputError(
+            f"specific: '{GENERAL}' is the factor that all items have. Rename or remove that part."
+        )
+    return _item_lists(specific)
+
+
+def _tidy_testlets(testlets: object) -> bool:
+    if not isinstance(testlets, bool):
+        raise InputError("testlets must be true or false. Give the testlets' items as specific.")
+    return testlets
+
+
+def _tidy_rotation(rotation: object) -> str:
+    tidy = str(rotation).strip().lower()
+    tidy = "oblimin" if tidy in ("oblique", "quartimin") else tidy
+    if tidy not in ROTATIONS:
+        raise InputError(f"Unknown rotation '{rotation}'. The rotations are {listing(ROTATIONS)}.")
+    return tidy
+
+
+def _item_lists(factors: Mapping[Any, Any]) -> dict[str, list[str]]:
     as_list = {
         name: [items] if isinstance(items, str) or not hasattr(items, "__iter__") else items
         for name, items in factors.items()
@@ -209,4 +269,7 @@ _TIDIERS = {
     "fixed": _tidy_fixed,
     "guessing": _tidy_guessing,
     "priors": _tidy_priors,
+    "specific": _tidy_specific,
+    "testlets": _tidy_testlets,
+    "rotation": _tidy_rotation,
 }
