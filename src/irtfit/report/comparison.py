@@ -17,9 +17,10 @@ from irtfit.report.items import items_section
 from irtfit.report.methods import methods_section
 from irtfit.report.page import Part, Section, picture, text, write_page
 from irtfit.selection.comparison import Comparison
+from irtfit.selection.dimensions import ONE_SCORE_SHARE
 from irtfit.selection.verdict import TASK_WORDS, simplest
 
-_POOR_RMSEA = 0.08
+_POOR_RMSEA, _MOST_MAPS = 0.08, 9
 _CRITERION_WORDS = {
     "cvll_mp": "CVLL-MP", "cvll_mr_integrated": "CVLL-MR integrated", "cvll_mr": "CVLL-MR plug-in",
     "cvacc_mr": "accuracy", "aic": "AIC", "bic": "BIC", "lrt": "the likelihood-ratio tests",
@@ -77,15 +78,17 @@ def _verdict(found: Findings) -> Section:
         for task, ranking in result.rankings.items()
     ]
     table = Table("", ["To predict", "Use", "Best", "Ties with it"], rows, [False] * 4)
-    headline = result.verdict.partition(". ")[0]
-    precision = listing(f"{value:.2f}" for value in found.overall.reliability)
-    precision += " for its separate factors" * (check.fit.model.n_factors > 1)
-    explanation = (
-        "Each model was fitted to part of the data and tested on the rest. Where models cannot be told "
-        f"apart, the simplest is recommended. The reliability of its scores is {precision}, where 1 would "
-        "be perfect."
+    headline, _, reasons = result.verdict.partition(". ")
+    rule = (
+        "A further factor is recommended only where it adds a scale, and one score would give up over "
+        f"{1 - ONE_SCORE_SHARE:.0%} of the gain. So the model to use need not be the one that predicts best."
+        if result.searched
+        else "Where models cannot be told apart, the simplest is recommended."
     )
-    if not result.table["converged"].all():
+    explanation = (
+        f"Each model was fitted to part of the data and tested on the rest. {rule} {_precision(found)}"
+    )
+    if not result.searched and not result.table["converged"].all():
         explanation += " Some fits failed or did not converge: see Data and fits."
     caution = (
         f"Even so, it describes these data poorly (RMSEA {found.overall.rmsea:.2f}). The items may "
@@ -96,9 +99,18 @@ def _verdict(found: Findings) -> Section:
         "Verdict",
         [
             text(headline.rstrip(".") + ".", glossary, check.summary, caution, kind="lead"),
-            text(table, explanation),
+            text(reasons * result.searched, table, explanation),
         ],
     )
+
+
+def _precision(found: Findings) -> str:
+    fit, reliability = found.check.fit, np.asarray(found.overall.reliability, dtype=float)
+    if fit.spec.specific or fit.model.n_factors == 1:
+        precision = f"{reliability[0]:.2f}" + " for the general factor" * bool(fit.spec.specific)
+    else:
+        precision = f"{reliability.min():.2f} to {reliability.max():.2f} for its separate factors"
+    return f"The reliability of its scores is {precision}, where 1 would be perfect."
 
 
 def _comparison(result: Comparison) -> Section:
@@ -136,7 +148,7 @@ def _consequences(found: Findings, name_persons: bool) -> Section:
     ranked = result.table.sort_values("cvll_mp", ascending=False).index
     # The simplest model shows what is gained over, in effect, the sum score.
     rivals = [name for name in dict.fromkeys([*leaders, *ranked]) if name != chosen][:3]
-    rivals = list(dict.fromkeys([*rivals, simplest(result.table)]))
+    rivals = list(dict.fromkeys([*rivals, result.one_score or chosen, simplest(result.table)]))
     if not (rivals := [name for name in rivals if name != chosen]):
         return Section(title, [text("Only one model was fitted.")])
     scores = result.standings.dropna()
@@ -153,8 +165,8 @@ def _consequences(found: Findings, name_persons: bool) -> Section:
         "top tenth kept": "{:.0%}".format
     }
     note = (
-        "Shifts are in percentile points. A model with several factors is scored along its strongest "
-        "direction."
+        "Shifts are in percentile points. A model with several factors is scored on its general factor, or "
+        "else along its strongest direction, so this says nothing of its separate scores."
     )
     parts = [
         text(
@@ -197,7 +209,8 @@ def _assumptions(found: Findings) -> Section:
     fit, overall = found.check.fit, found.overall
     pictures = [picture(plots.calibration, found.result, fit.name)]
     pictures += [picture(plots.local_dependence, overall)] if "Q3" not in overall.absent else []
-    maps = [picture(plots.person_item_map, fit, factor + 1) for factor in range(fit.model.n_factors)]
+    scores = 1 if fit.spec.specific else fit.model.n_factors  # Nobody is scored on a testlet.
+    maps = [picture(plots.person_item_map, fit, factor + 1) for factor in range(min(scores, _MOST_MAPS))]
     alpha = found.check.classical.alpha
     return Section(
         "Assumptions",
@@ -215,6 +228,7 @@ def _assumptions(found: Findings) -> Section:
                 "difficulties lie." + f" Cronbach's alpha is {alpha:.2f}." * bool(np.isfinite(alpha))
             ),
             Part("pictures", [picture(plots.information, fit), *maps]),
+            text(f"Only the first {_MOST_MAPS} factors are mapped." * (scores > _MOST_MAPS), kind="note"),
         ],
     )
 

@@ -3,8 +3,10 @@
 from irtfit import __version__
 from irtfit.diagnostics.check import ItemCheck
 from irtfit.errors import counted, listing
+from irtfit.fitting.fit import Fit
 from irtfit.report.page import Part, Section, text
 from irtfit.selection.comparison import Comparison
+from irtfit.selection.dimensions import ITEMS_IN_A_SCALE, LEAST_SHARE, ONE_SCORE_SHARE, SALIENT_LOADING
 
 PREDICTIVE_FIT = (
     "Stenhaug, B. A., & Domingue, B. W. (2022). Predictive fit metrics for item response models. "
@@ -47,8 +49,9 @@ def methods_section(result: Comparison, check: ItemCheck, command: str | None) -
         f"We compared the models by {result.n_folds}-fold cross-validated log-likelihood (seed "
         f"{result.seed}) for new persons and for missing responses (Stenhaug & Domingue, 2022), "
         "integrating the latter over each person's posterior. Models within two paired standard errors "
-        f"of the best were counted as tied, and we chose the simplest of the leaders, {check.fit.name}."
+        "of the best were counted as tied."
     )
+    sentences += _choice(result, check.fit)
     if tested := check.table.dropna(subset="p")["statistic"].unique().tolist():
         sentences.append(
             f"We assessed its items with {listing(_STATISTIC_WORDS[name] for name in tested)}. The "
@@ -56,10 +59,28 @@ def methods_section(result: Comparison, check: ItemCheck, command: str | None) -
             "items were flagged at a false discovery rate of 5% for each statistic (Benjamini & "
             "Hochberg, 1995)."
         )
-    call = (
-        f"irtfit.compare(data, models={list(result.fits)}, folds={result.n_folds}, "
-        f"seed={result.seed}).report(path)"
-    )
+    models = f"models={list(result.fits)}, " * (not result.searched)
+    call = f"irtfit.compare(data, {models}folds={result.n_folds}, seed={result.seed}).report(path)"
     return Section(
         "Methods", [text(" ".join(sentences)), Part("code", command or call), text(*_REFERENCES, kind="note")]
     )
+
+
+def _choice(result: Comparison, fit: Fit) -> list[str]:
+    table = result.dimensions
+    if not result.searched or len(table) < 2:
+        return [f"We chose the simplest of the leaders, {fit.name}."]
+    sentences = [
+        f"We added exploratory factors one at a time, up to {table.index[-1]}"
+        + ", where the search met a limit." * bool(result.limit)
+        + "." * (not result.limit),
+        f"A factor counted if it raised the gain for new persons, over the items' own proportions, by "
+        f"{LEAST_SHARE:.0%} and by a standard error, and added a scale of {ITEMS_IN_A_SCALE} or more items "
+        f"whose largest oblimin loadings were on it and at least {SALIENT_LOADING}. We kept one factor if it "
+        f"tied with the factors that counted, or gave {ONE_SCORE_SHARE:.0%} of their gain.",
+    ]
+    if fit.spec.specific:
+        return [*sentences, f"One factor did not, but testlets explained the rest, so we chose {fit.name}."]
+    if fit.model.n_factors > 1:
+        return [*sentences, f"This led to {fit.name}."]
+    return [*sentences, f"We chose the simplest of the leading one-factor models, {fit.name}."]

@@ -11,40 +11,76 @@ from irtfit.errors import InputError, listing
 from irtfit.fitting.calibration import parameter_map_for
 from irtfit.fitting.defaults import ENOUGH_FOR_SLOPES, outline
 from irtfit.models.resolve import MOST_CATEGORIES_FOR_FACTORS, UnidentifiedError
-from irtfit.models.spec import Spec, as_spec
+from irtfit.models.spec import MAX_FACTORS, Spec, as_spec
+from irtfit.selection.testlets import suggested_testlets
 
+_ENOUGH_FOR_FACTORS = 200
 # Each candidate, and the responses that it needs for a typical item.
-_BINARY = {"rasch": 0, "2pl": ENOUGH_FOR_SLOPES, "3pl": 200, "2f-2pl": 200, "2pl+prior": 0, "3pl+prior": 0}
-_POLYTOMOUS = {"pcm": 0, "gpcm": ENOUGH_FOR_SLOPES, "grm": ENOUGH_FOR_SLOPES, "2f-grm": 200}
+_BINARY = {
+    "rasch": 0,
+    "2pl": ENOUGH_FOR_SLOPES,
+    "3pl": 200,
+    "2f-2pl": _ENOUGH_FOR_FACTORS,
+    "2pl+prior": 0,
+    "3pl+prior": 0,
+}
+_POLYTOMOUS = {"pcm": 0, "gpcm": ENOUGH_FOR_SLOPES, "grm": ENOUGH_FOR_SLOPES, "2f-grm": _ENOUGH_FOR_FACTORS}
 _POLYTOMOUS_WITH_PRIORS = {"gpcm+prior": 0, "grm+prior": 0}
 _PRIORS_MATTER_BELOW = 500
 _MOST_ITEMS_FOR_FACTORS = 500
+_MOST_WORK = 50_000_000
+"""Responses times the square of the factors. A search that goes this far takes some minutes."""
 
 
 def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list[Spec], dict[str, str]]:
     """The models that suit the data, and why each of the others was left out."""
-    is_binary, n_items, typical = outline(matrix)
+    is_binary, _, typical = outline(matrix)
     needs = _BINARY | ({"rasch+prior": 0} if typical < ENOUGH_FOR_SLOPES else {})
     if not is_binary:
         needs = _POLYTOMOUS | (_POLYTOMOUS_WITH_PRIORS if typical < _PRIORS_MATTER_BELOW else {})
     parameter_map_for(matrix, codebook, as_spec(next(iter(needs))))  # Without the simplest there is nothing.
 
-    candidates, left_out = [], {}
-    for name, least in needs.items():
-        spec = as_spec(name)
-        if typical < least:
-            left_out[name] = f"it needs about {least} responses to an item, and the median is {typical:.0f}"
-        elif spec.exploratory and n_items > _MOST_ITEMS_FOR_FACTORS:
-            left_out[name] = (
-                f"with over {_MOST_ITEMS_FOR_FACTORS} items it is slow, so it runs only when named"
-            )
-        elif spec.exploratory and np.count_nonzero(matrix.counts, axis=1).max() > MOST_CATEGORIES_FOR_FACTORS:
-            left_out[name] = f"it takes at most {MOST_CATEGORIES_FOR_FACTORS} categories an item"
-        elif not _is_identified(matrix, codebook, spec):
-            left_out[name] = f"{n_items} items are too few to identify it"
+    specs = [as_spec(name) for name in needs]
+    left_out = {
+        spec.name: reason
+        for spec in specs
+        if (reason := why_left_out(matrix, codebook, spec, needs[spec.name]))
+    }
+    varying = np.flatnonzero(np.count_nonzero(matrix.counts, axis=1) > 1).tolist()
+    if parts := suggested_testlets(codebook, [str(codebook.items[item]) for item in varying]):
+        name = f"testlet-{_family(matrix)}"
+        if len(parts) >= MAX_FACTORS:
+            left_out[name] = f"it takes at most {MAX_FACTORS - 1} testlets, and there are {len(parts)}"
         else:
-            candidates.append(spec)
-    return candidates, left_out
+            specs.append(Spec(_family(matrix), specific=parts, testlets=True, name=name))
+            if reason := why_left_out(matrix, codebook, specs[-1]):
+                left_out[name] = reason
+    return [spec for spec in specs if spec.name not in left_out], left_out
+
+
+def with_factors(matrix: ResponseMatrix, factors: int) -> Spec:
+    """The exploratory model that the search tries."""
+    return Spec(_family(matrix), factors)
+
+
+def _family(matrix: ResponseMatrix) -> str:
+    return "2pl" if outline(matrix)[0] else "grm"
+
+
+def why_left_out(
+    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, least: int = _ENOUGH_FOR_FACTORS
+) -> str:
+    """Nothing where the model suits the data. It needs `least` responses to a typical item."""
+    _, n_items, typical = outline(matrix)
+    if typical < least:
+        return f"it needs about {least} responses to an item, and the median is {typical:.0f}"
+    if spec.n_factors > 1 and n_items > _MOST_ITEMS_FOR_FACTORS:
+        return f"with over {_MOST_ITEMS_FOR_FACTORS} items it is slow, so it runs only when named"
+    if spec.n_factors > 2 and len(matrix.answers) * spec.n_factors**2 > _MOST_WORK:
+        return f"with {len(matrix.answers):,} responses it is slow, so it runs only when named"
+    if spec.n_factors > 1 and np.count_nonzero(matrix.counts, axis=1).max() > MOST_CATEGORIES_FOR_FACTORS:
+        return f"it takes at most {MOST_CATEGORIES_FOR_FACTORS} categories an item"
+    return "" if _is_identified(matrix, codebook, spec) else f"{n_items} items are too few to identify it"
 
 
 def _is_identified(matrix: ResponseMatrix, codebook: Codebook, spec: Spec) -> bool:

@@ -14,12 +14,13 @@ from irtfit.errors import InputError, counted, listing
 from irtfit.files import PathLike
 from irtfit.fitting.calibration import Calibration
 from irtfit.fitting.fit import Fit
-from irtfit.models.rotation import loadings_of
 from irtfit.parallel import Progress, map_tasks, using
 from irtfit.selection import criteria, verdict
+from irtfit.selection.advice import Advice
+from irtfit.selection.cross_validation import POINTWISE as POINTWISE
 from irtfit.selection.cross_validation import Split, calibration_bins
+from irtfit.selection.wording import search_verdict
 
-POINTWISE = ("cvll_mp", "cvll_mr", "cvll_mr_integrated")
 _BINS, _LEAST_IN_A_BIN = 20, 10
 
 
@@ -36,17 +37,31 @@ class Comparison(Displayed):
     """A row a model, task and fold: `converged`, `unseen` and any `failure`."""
     left_out: dict[str, str]
     """The default candidates that these data cannot support, and why."""
+    limit: str | None
+    """What stopped the search for factors early. Empty if nothing did, and `None` for named models."""
     seed: int
     warnings: list[str]
     _sums: dict[str, Floats]
     _matrix: ResponseMatrix
+    _gains: pd.DataFrame
     _assigned: dict[str, Ints]
     _response_fits: dict[str, list[tuple[Calibration, Split]]]
     """For each model, the folds of responses that it could be fitted to."""
 
     @cached_property
     def rankings(self) -> dict[str, verdict.Ranking]:
-        return {task: found for task in verdict.CRITERIA if (found := verdict.rank(self.table, task))}
+        return verdict.rankings(self.table)
+
+    @property
+    def searched(self) -> bool:
+        """Whether these are the default candidates, with their search for the number of factors."""
+        return self.limit is not None
+
+    @cached_property
+    def _advice(self) -> Advice:
+        responded = self._matrix.lengths > 0
+        pointwise = {name: self._sums[name][responded] for name in verdict.CRITERIA.values()}
+        return Advice(self.fits, self.table, pointwise, self._gains)
 
     def _ranking(self, task: str) -> verdict.Ranking:
         if task not in verdict.CRITERIA:
@@ -66,12 +81,29 @@ class Comparison(Displayed):
         return list(self._ranking(task).ties)
 
     def recommended(self, task: str = "persons") -> str:
-        """The model that the verdict says to use: the simplest that predicts as well as any."""
+        """The model that the verdict says to use.
+
+        By default it has the factors that matter. Among named models it is the simplest that predicts as
+        well as any.
+        """
         self._ranking(task)
-        return verdict.recommend(self.table, self.rankings)[task]
+        by_convention = self._advice.recommended if self.searched else {}
+        return (verdict.recommend(self.table, self.rankings) | by_convention)[task]
+
+    @property
+    def one_score(self) -> str | None:
+        """The model to use where one score must be reported, or `None` if no candidate gives one."""
+        return next(iter(self._advice.one_score.values()), None)
+
+    @property
+    def dimensions(self) -> pd.DataFrame:
+        """A row a factor: its `model`, its `gain` for new persons with its `se` and `share`, and `scales`."""
+        return self._advice.dimensions.copy()
 
     @property
     def verdict(self) -> str:
+        if self.searched and self._advice.recommended:
+            return search_verdict(self._advice, self.limit or "")
         return verdict.verdict(self.table, self.rankings)
 
     @property
@@ -127,11 +159,7 @@ class Comparison(Displayed):
         """Persons x models: standardised EAP scores; with several factors, along the strongest direction."""
         columns: dict[str, Floats] = {}
         for name, fit in self.fits.items():
-            slopes = loadings_of(fit.model.calibration.parameters.slopes)
-            direction = np.linalg.eigh(slopes.T @ slopes)[1][:, -1]
-            scores = fit.scores().filter(like="theta").to_numpy() @ (
-                direction * np.sign(direction.sum() or 1)
-            )
+            scores = fit.scores().filter(like="theta").to_numpy() @ _strongest_direction(fit)
             columns[name] = (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1)
         return pd.DataFrame(columns, self.data.persons)
 
@@ -191,10 +219,21 @@ class Comparison(Displayed):
                 predictive, f"Held-out log-likelihood ({self.n_folds} folds, seed {self.seed})", formats, note
             ),
             table_of(others, "Other criteria", formats, picks and f"{picks}."),
+            *self._dimension_tables(),
         ]
 
+    def _dimension_tables(self) -> list[Table]:
+        if len(self.dimensions) < 2:
+            return []
+        note = (
+            "gain is what a factor adds to CVLL-MP; the first's is over the items' own proportions. share "
+            "is of the largest total. scales counts the model's factors that have three items of their own."
+        )
+        formats = {"gain": decimals(1), "se": decimals(1), "share": "{:.1%}".format}
+        return [table_of(self.dimensions, "What each factor adds", formats, note)]
+
     def remarks(self) -> list[str]:
-        """What was left out, and what the tables leave empty."""
+        """What was left out, what the tables leave empty, and the leaders if the verdict omits them."""
         reasons = [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
         remarks = [" ".join(reasons)] if reasons else []
         if any(fit.weighted for fit in self.fits.values()):
@@ -213,4 +252,17 @@ class Comparison(Displayed):
                 f"{unseen['responses']:,} missing ones, were of a kind that the training set lacked. "
                 "Every model gives them the same chance."
             )
+        if self.searched and self.rankings:
+            remarks.append(" ".join(verdict.leaders_in_words(self.rankings)))
         return remarks
+
+
+def _strongest_direction(fit: Fit) -> Floats:
+    """Weights on the factors' scores: the general factor, or else the loadings' first principal component."""
+    if fit.spec.specific or fit.model.n_factors == 1:
+        return np.eye(fit.model.n_factors)[0]
+    # In an orthogonal basis, so that the direction does not depend on the rotation.
+    root = np.linalg.cholesky(fit.trait_covariance + 1e-9 * np.eye(fit.model.n_factors))
+    loadings = fit.loadings.dropna().to_numpy() / np.sqrt(fit.trait_covariance.diagonal()) @ root
+    direction = np.linalg.eigh(loadings.T @ loadings)[1][:, -1]
+    return np.linalg.solve(root.T, direction * np.sign((loadings @ direction).sum() or 1))

@@ -16,6 +16,7 @@ from irtfit.models.spec import Spec
 
 LEAST_PROBABILITY = 1e-10
 """Predictions of single responses are clipped here, as Stenhaug & Domingue's are."""
+POINTWISE = ("cvll_mp", "cvll_mr", "cvll_mr_integrated")
 TOTALS = ("baseline", "hits")
 
 
@@ -58,6 +59,17 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
     return FoldResult(_score_responses(calibration, training, held_out), converged, unseen, "", calibration)
 
 
+def baseline_logliks(training: ResponseMatrix, held_out: ResponseMatrix) -> Floats:
+    """Each new person's log-likelihood if the items were unrelated. Unseen answers count as in any model."""
+    unseen = 0.5 / (training.counts.sum(axis=1, keepdims=True) + 1)
+    return held_out.sum_of_answers(np.log(np.where(training.counts, _proportions(training), unseen)).ravel())
+
+
+def _proportions(matrix: ResponseMatrix) -> Floats:
+    weighted = matrix.weighted_counts()
+    return weighted / (weighted.sum(axis=1, keepdims=True) + 1e-300)
+
+
 def calibration_bins(matrix: ResponseMatrix, calibration: Calibration, split: Split, bins: int) -> Floats:
     """Held-out categories in bins of predicted probability: their weight, probabilities and occurrences."""
     training, held_out = split.sets(matrix)
@@ -90,9 +102,7 @@ def _score_responses(
     is_hit = (is_commonest & ~calibration.is_fitted[:, None]).ravel()[answers]
     integrated[has_cell] = predicted
     plug_in[has_cell], is_hit[has_cell] = _at_abilities(calibration, asked, theta)
-    weighted = training.weighted_counts()
-    shares = weighted / (weighted.sum(axis=1, keepdims=True) + 1e-300)
-    baseline = np.where(has_cell, shares.ravel()[answers], plug_in)
+    baseline = np.where(has_cell, _proportions(training).ravel()[answers], plug_in)
 
     probabilities = {"cvll_mr": plug_in, "cvll_mr_integrated": integrated, "baseline": baseline}
     scores = {

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from irtfit.arrays import Floats
 from irtfit.errors import listing
+from irtfit.selection.criteria import paired_error
 
 CRITERIA = {"persons": "cvll_mp", "responses": "cvll_mr_integrated"}
 """The column that decides each prediction task."""
@@ -33,7 +36,18 @@ def simplest(table: pd.DataFrame) -> str:
     return str(table.sort_values(["factors", "n_params"], kind="stable").index[0])
 
 
-def rank(table: pd.DataFrame, task: str) -> Ranking | None:
+def gaps(pointwise: Floats) -> tuple[Floats, Floats]:
+    """From respondents x models: each model's difference from the best, and its standard error."""
+    totals = pointwise.sum(axis=0)
+    best = np.nan_to_num(totals, nan=-np.inf).argmax()
+    return totals - totals[best], paired_error(pointwise - pointwise[:, [best]])
+
+
+def rankings(table: pd.DataFrame) -> dict[str, Ranking]:
+    return {task: found for task in CRITERIA if (found := _rank(table, task))}
+
+
+def _rank(table: pd.DataFrame, task: str) -> Ranking | None:
     """`None` where no model got through all the task's folds."""
     criterion = CRITERIA[task]
     scored = table.dropna(subset=criterion).sort_values(criterion, ascending=False, kind="stable")
@@ -59,13 +73,17 @@ def verdict(table: pd.DataFrame, rankings: dict[str, Ranking]) -> str:
         return "No model could be fitted in every fold, so there is no verdict. Use more folds or more data."
     if len(table) == 1:
         return f"Only {table.index[0]} was fitted, so there is nothing to choose between."
-    advice = recommend(table, rankings)
+    return " ".join([headline(recommend(table, rankings)), *leaders_in_words(rankings), *doubts(table)])
+
+
+def headline(advice: dict[str, str]) -> str:
     if len(set(advice.values())) == 1:
-        sentences = [f"Use {next(iter(advice.values()))}."]
-    else:
-        sentences = [
-            "Use " + ", and ".join(f"{name} {_PURPOSES[task]}" for task, name in advice.items()) + "."
-        ]
+        return f"Use {next(iter(advice.values()))}."
+    return "Use " + ", and ".join(f"{name} {_PURPOSES[task]}" for task, name in advice.items()) + "."
+
+
+def leaders_in_words(rankings: dict[str, Ranking]) -> list[str]:
+    sentences = []
     for task, ranking in rankings.items():
         sentence = f"For {TASK_WORDS[task]}, {ranking.best} predicts best"
         if ranking.ties:
@@ -74,9 +92,10 @@ def verdict(table: pd.DataFrame, rankings: dict[str, Ranking]) -> str:
         else:
             sentence += ", by more than two standard errors"
         sentences.append(sentence + ".")
-    if doubtful := table.index[~table["converged"]].tolist():
-        sentences.append(
-            f"Some fits of {listing(doubtful, 12)} failed or did not converge, so treat those results "
-            "with care."
-        )
-    return " ".join(sentences)
+    return sentences
+
+
+def doubts(table: pd.DataFrame) -> list[str]:
+    doubtful = listing(table.index[~table["converged"]], 12)
+    sentence = f"Some fits of {doubtful} failed or did not converge, so treat those results with care."
+    return [sentence] if doubtful else []
