@@ -31,7 +31,7 @@ def check(options: Namespace) -> None:
 
 
 def compare(options: Namespace) -> None:
-    folder = plan_outputs(options, "comparison", "folds", "pointwise")
+    folder = plan_outputs(options, "comparison", "folds", "pointwise", "dimensions")
     data = _read(options)
     with progress_bar("Fitting") as progress:
         result = irtfit.compare(
@@ -42,6 +42,8 @@ def compare(options: Namespace) -> None:
         "best": {task: result.best(task) for task in result.rankings},
         "ties": {task: result.ties(task) for task in result.rankings},
         "recommended": {task: result.recommended(task) for task in result.rankings},
+        "one_score": result.one_score,
+        "dimensions": result.dimensions,
         "choices": result.choices,
         "table": result.table,
         "folds": result.n_folds,
@@ -54,7 +56,8 @@ def compare(options: Namespace) -> None:
     }
     if folder:
         pointwise = pd.concat({name: result.pointwise(name) for name in POINTWISE}, axis=1)
-        folder.write({"comparison": result.table, "folds": result.folds, "pointwise": pointwise})
+        tables = {"comparison": result.table, "folds": result.folds, "pointwise": pointwise}
+        folder.write(tables | {"dimensions": None if result.dimensions.empty else result.dimensions})
     if options.report:
         with progress_bar("Report") as progress:
             result.report(
@@ -65,7 +68,7 @@ def compare(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
-    folder = plan_outputs(options, "items", "scores")
+    folder = plan_outputs(options, "items", "scores", "loadings", "trait", "dimensionality")
     data = _read(options)
     result = _fit(options, data)
     with progress_bar("Standard errors") as progress:
@@ -74,6 +77,10 @@ def fit(options: Namespace) -> None:
     summary = {
         "model": result.name,
         **{name: getattr(result, name) for name in (*names, "trait_mean", "trait_covariance", "items")},
+        "factors": result.factor_names,
+        "loadings": result.loadings,
+        "trait": result.trait,
+        "dimensionality": result.dimensionality.to_dict(),
         "convergence": asdict(result.convergence),
         "warnings": result.warnings,
         "data": data.audit.to_dict(),
@@ -81,7 +88,12 @@ def fit(options: Namespace) -> None:
     if options.save:
         result.save(options.save)
     if folder:
-        folder.write({"items": result.items, "scores": result.scores()})
+        tables = {"items": result.items, "scores": result.scores()}
+        if result.model.n_factors > 1:
+            tables |= {"loadings": result.loadings, "dimensionality": result.dimensionality.to_frame()}
+        if result.model.n_factors > 1 or result.trait_mean.any() or result.trait_covariance.item() != 1:
+            tables["trait"] = result.trait
+        folder.write(tables)
     show(options, result.blocks(most_rows=200), summary)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from irtfit import __version__
 
-_MODEL_HELP = "rasch, 2pl, 3pl, 4pl, rsm, pcm, gpcm or grm, as in 2f-3pl or 3pl+prior; or a Spec's .toml file"
+_MODEL_HELP = "rasch, 2pl, 3pl, 4pl, rsm, pcm, gpcm or grm, as in 5f-grm or 3pl+prior; or a Spec's .toml file"
 _ONE_MODEL_HELP = f"{_MODEL_HELP} (default: 2pl, or grm for ratings, with +prior for a small sample)"
 _TRUTH_HELP = "a saved fit, or a table of items with slope and intercept columns"
 
@@ -138,7 +138,9 @@ def build_parser() -> argparse.ArgumentParser:
     simulate = command("simulate", "draw responses from a model", "--model 3pl --items 20 --out sim.csv")
     simulate.add_argument("truth", metavar="TRUTH", nargs="?", help=f"{_TRUTH_HELP} (default: random items)")
     simulate.add_argument("--model", help="the random items' family (default: 2pl), as in grm or 2f-2pl")
-    simulate.add_argument("--items", type=int, metavar="N", help="the number of random items (default: 20)")
+    simulate.add_argument(
+        "--items", type=int, metavar="N", help="the number of random items (default: 20, or 5 a factor)"
+    )
     simulate.add_argument("--persons", type=int, default=1000, metavar="N", help="default: 1000")
     _add_missing_share(simulate)
     _add_seed(simulate)

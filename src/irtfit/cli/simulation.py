@@ -67,11 +67,17 @@ def _truth(path: str) -> Model:
 
 
 def _random_model(options: Namespace) -> Model:
-    spec, items = as_spec(options.model or "2pl"), 20 if options.items is None else options.items
+    spec = as_spec(options.model or "2pl")
+    items = max(20, 5 * spec.n_factors) if options.items is None else options.items
     if not isinstance(spec.family, str):
         raise InputError("--model must name one family. For mixed items, give a table of them as TRUTH.")
     require_whole("--items", items, 1)
     require_whole("--seed", options.seed, 0)
-    slopes = "lognormal(0.2, 0.3)" if spec.n_factors == 1 else "uniform(0, 1.8)"
-    data = DataDesign(2, spec.family, items, spec.n_factors, slopes, guessing="uniform(0.1, 0.3)")
+    if spec.specific:
+        raise InputError(
+            "Random items cannot have specific factors. Give a fit or a table of items as TRUTH."
+        )
+    factors, has_scales = spec.n_factors, spec.n_factors > 3
+    slopes = "lognormal(0.2, 0.3)" if factors == 1 or has_scales else "uniform(0, 1.8)"
+    data = DataDesign(2, spec.family, items, factors, slopes, guessing="uniform(0.1, 0.3)", scales=has_scales)
     return Truth(data, {}, np.random.SeedSequence([options.seed, 1])).model

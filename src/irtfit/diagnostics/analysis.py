@@ -21,6 +21,8 @@ from irtfit.parallel import Progress
 FALSE_DISCOVERY_RATE = 0.05
 _PERSONS_PER_GROUP = 5
 _MOST_SUM_SCORE_WORK = 2e8
+_MOST_PERSONS_TIMES_FACTORS = 75_000
+"""With over three factors. The quasi-random points then add about 1 to an item's S-X2."""
 
 
 def check_items(
@@ -66,7 +68,8 @@ class _Analysis:
 
         def abilities() -> Floats:
             matrix = calibration.modelled(fitted.sample.matrix)
-            return calibration.abilities(matrix, method)[0][matrix.lengths > 0]
+            unrotated = replace(calibration, parameters=fitted.parameters)  # The statistics use this basis.
+            return unrotated.abilities(matrix, method)[0][matrix.lengths > 0]
 
         # The actions weigh a misfit by its RMSD beyond sampling noise, which the replicates show.
         wanted = tuple(dict.fromkeys([*names, "rmsd"])) if will_bootstrap else names
@@ -83,7 +86,7 @@ class _Analysis:
 
     def _absences(self, recipe: Recipe, n_nodes: int) -> dict[str, np.ndarray]:
         """For each statistic and item, why it cannot be computed, or ''."""
-        absences = {}
+        absences, factors = {}, self.design.layout.factors
         for name in recipe.names:
             least = LEAST_PERSONS
             if name in MCKINLEY_MILLS:
@@ -95,6 +98,8 @@ class _Analysis:
                 absences["s_x2"][:] = NOT_FOR_TRIALS
             elif self.design.matrix.n_persons < 2 * recipe.sum_scores.top_score:
                 absences["s_x2"][:] = "too few persons for the number of total scores"
+            elif factors > 3 and self.design.matrix.n_persons * factors > _MOST_PERSONS_TIMES_FACTORS:
+                absences["s_x2"][:] = "its integral over so many factors is too rough for so many persons"
             elif recipe.sum_scores.work(n_nodes) > _MOST_SUM_SCORE_WORK:
                 absences["s_x2"][:] = "too many items, factors or patterns of missing responses"
         return absences

@@ -36,7 +36,8 @@ def run_bootstrap(
     real: Evidence, method: str, number: int, seed: int, progress: Progress | None
 ) -> Replicates:
     recipe, design, solution = real.recipe, real.recipe.design, real.solution
-    layout, rule = design.layout, solution.integrator.quadrature(solution.table)
+    layout = design.layout
+    rule = solution.integrator.quadrature(solution.table, finer=layout.factors > 3)
     cumulative_prior = np.cumsum(rule.weights)
     is_last = np.arange(design.matrix.n_levels - 1) >= layout.categories[:, None] - 1
 
@@ -129,6 +130,12 @@ def parameter_shifts(real: Evidence, tables: Floats) -> Floats:
         return np.where(is_linear, table / np.sqrt(LOGISTIC_TO_NORMAL**2 + squares), table)
 
     shifts = bounded(tables) - bounded(real.solution.table)
+    if layout.factors > 3:  # A regression on every slope would use up the replicates. Their length matters.
+        slopes = real.solution.table[:, : layout.factors]
+        along = (
+            shifts[..., : layout.factors] * slopes / (np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300)
+        )
+        shifts = np.concatenate([along.sum(axis=2, keepdims=True), shifts[..., layout.factors :]], axis=2)
     # Asymptotes on a short test are too weakly determined for `_redraws` to hold them still, so there
     # each item gets the shifts of all.
     if layout.extras and shifts[0].size <= min(_MOST_SHIFTS, len(shifts) / 2):

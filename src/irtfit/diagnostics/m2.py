@@ -12,10 +12,13 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints, runs, starts_of
 from irtfit.diagnostics.design import Design
+from irtfit.diagnostics.mehler import expected_moments
 from irtfit.estimation.solution import Solution
 from irtfit.parallel import sum_tasks
 
 MOST_MOMENTS = 5500
+_MOST_ITEMS_FOR_FINER_POINTS = 30
+_ENTRIES_AT_ONCE = 2_000_000
 _SPARSE = 0.2
 """The share of the items that a form has, below which sparse products are quicker."""
 
@@ -47,7 +50,9 @@ class AtPoints:
 
     def __init__(self, design: Design, solution: Solution) -> None:
         self.solution, self.table, layout = solution, solution.table, design.layout
-        self.rule = solution.integrator.quadrature(self.table, finer=True)
+        # With many factors the points are quasi-random, and the finer ones are many.
+        finer = layout.factors <= 3 or layout.n_items <= _MOST_ITEMS_FOR_FINER_POINTS
+        self.rule = solution.integrator.quadrature(self.table, finer)
         self.probabilities = layout.probabilities(self.table, layout.eta(self.table, self.rule.points))
         """Cells x points."""
         probabilities, scores = design.by_item(self.probabilities), np.arange(design.matrix.n_levels)
@@ -63,11 +68,14 @@ def m2(moments: Moments, model: AtPoints, mean_products: Floats) -> tuple[float,
     first, second, count = moments.first, moments.second, model.solution.map.count
     at_points = np.vstack([model.probabilities[moments.cells], model.means[first] * model.means[second]])
     expected = at_points @ model.rule.weights
-    gaps = (
-        np.concatenate([_proportions(moments.design)[moments.cells], mean_products[first, second]]) - expected
-    )
+    at_points -= expected[:, None]
+    if moments.design.layout.factors > 3:  # Quasi-random points serve the weights, but would pass for misfit.
+        proportions, products = expected_moments(moments.design.layout, model.table, first, second)
+        expected = np.concatenate([proportions[moments.cells], products])
+    observed = np.concatenate([_proportions(moments.design)[moments.cells], mean_products[first, second]])
+    gaps = observed - expected
 
-    covariance = _covariance(moments, model, at_points - expected[:, None])
+    covariance = _covariance(moments, model, at_points)
     overlap, persons = _overlap(moments)
     covariance *= overlap
     covariance[np.diag_indices_from(covariance)] *= 1 + 1e-10
@@ -85,17 +93,20 @@ def m2(moments: Moments, model: AtPoints, mean_products: Floats) -> tuple[float,
 
 def _derivatives(moments: Moments, model: AtPoints) -> Floats:
     """Moments x free parameters."""
-    design, layout, cells, weights = moments.design, moments.design.layout, moments.cells, model.rule.weights
-    of_probabilities = (
-        layout.derivatives(model.table, model.rule.points, model.probabilities) * model.probabilities[:, None]
-    )
-    of_means = np.arange(design.matrix.n_levels) @ design.by_item(
-        of_probabilities.reshape(layout.n_cells, -1)
-    )
-    of_products = of_means.reshape(layout.n_items, layout.width, -1) @ (model.means * weights).T
+    layout, cells, weights = moments.design.layout, moments.cells, model.rule.weights
+    of_proportions = np.zeros((layout.n_cells, layout.width))
+    of_products = np.zeros((layout.n_items, layout.width, layout.n_items))
+    for run in runs(np.arange(len(weights) + 1) * of_proportions.size, _ENTRIES_AT_ONCE):
+        probabilities = np.ascontiguousarray(model.probabilities[:, run])
+        by_cell = layout.derivatives(model.table, model.rule.points[:, run], probabilities)
+        by_cell *= (probabilities * weights[run])[:, None]
+        of_proportions += by_cell.sum(axis=2)
+        of_products += (
+            layout.sum_by_item(by_cell * layout.category_of_cell[:, None, None]) @ model.means[:, run].T
+        )
 
     tables, pairs = np.zeros((len(moments), *model.table.shape)), np.arange(len(cells), len(moments))
-    tables[np.arange(len(cells)), layout.item_of_cell[cells]] = of_probabilities[cells] @ weights
+    tables[np.arange(len(cells)), layout.item_of_cell[cells]] = of_proportions[cells]
     for item, partner in ((moments.first, moments.second), (moments.second, moments.first)):
         tables[pairs, item] = of_products[item, :, partner]
     return model.solution.map.chain_gradients(model.solution.x, tables)[:, model.solution.map.free]

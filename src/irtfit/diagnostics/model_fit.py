@@ -20,7 +20,20 @@ from irtfit.parallel import using
 
 _LEAST_PERSONS_FOR_M2 = 100
 _MOST_ITEMS = 3000
-_REPORTED = ("model", "reliability", "absent", "pairs", "srmsr", "m2", "df", "p", "rmsea", "rmsea_interval")
+_REPORTED = (
+    "model",
+    "reliability",
+    "absent",
+    "pairs",
+    "srmsr",
+    "m2",
+    "df",
+    "p",
+    "rmsea",
+    "rmsea_interval",
+    "cfi",
+    "tli",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,6 +53,9 @@ class ModelFit(Displayed):
     rmsea: float = math.nan
     rmsea_interval: tuple[float, float] = (math.nan, math.nan)
     """90%."""
+    cfi: float = math.nan
+    tli: float = math.nan
+    """Both compare M2 with that of independent items."""
 
     @cached_property
     def reliability(self) -> list[float]:
@@ -71,9 +87,11 @@ class ModelFit(Displayed):
             sentences.insert(
                 0,
                 f"M2 is {self.m2:,.1f} on {self.df:,.0f} degrees of freedom (p {p_value(self.p)}). "
-                f"RMSEA is {self.rmsea:.3f} (90% interval {low:.3f} to {high:.3f}).",
+                f"RMSEA is {self.rmsea:.3f} (90% interval {low:.3f} to {high:.3f})."
+                + f" CFI is {self.cfi:.3f} and TLI {self.tli:.3f}."
+                * (not math.isnan(self.cfi)),
             )
-        sentences.append(f"The scores' reliability is {listing(f'{r:.2f}' for r in self.reliability)}.")
+        sentences.append(f"The scores' reliability is {listing((f'{r:.2f}' for r in self.reliability), 30)}.")
         if self.pairs.empty:
             sentences += ["No pair of items is locally dependent."] * ("Q3" not in self.absent)
         text = f"Overall fit of {self.model}: {' '.join(sentences)}"
@@ -85,7 +103,7 @@ class ModelFit(Displayed):
 
 
 def model_fit(fit: Fit, *, jobs: int = -1) -> ModelFit:
-    """M2, RMSEA, SRMSR, reliability, and the pairs of items that are locally dependent."""
+    """M2, RMSEA, CFI, TLI, SRMSR, reliability, and the pairs of items that are locally dependent."""
     solution, calibration = fitted_data(fit)[1], fit.model.calibration
     design = Design.of(calibration, solution.sample.matrix)
     residuals = Residuals(calibration, solution.sample.matrix, design, jobs)
@@ -137,4 +155,18 @@ def _m2(design: Design, observed: PairMoments, model: m2.AtPoints) -> tuple[dict
         float(chndtrinc(value, df, level)) if chndtr(value, df, 0) > level else 0.0 for level in (0.95, 0.05)
     ]
     found = {"m2": value, "df": df, "p": float(chdtrc(df, value)), "rmsea": rmsea(value - df)}
+    found |= _comparative_fit(design, observed, value, df)
     return found | {"rmsea_interval": tuple(map(rmsea, ends))}, ""
+
+
+def _comparative_fit(design: Design, observed: PairMoments, value: float, df: int) -> dict[str, float]:
+    """CFI and TLI. The M2 of independent items is the pairs' sum of n r^2, each a degree of freedom."""
+    effective_share = design.weights.sum() / (design.weights**2).sum()
+    terms = (observed.persons * observed.correlations**2)[observed.has_enough]
+    null, null_df = float(np.nansum(terms) * effective_share), len(terms)
+    if null <= null_df:  # The items have nothing in common to explain.
+        return {}
+    return {
+        "cfi": 1 - min(max(value - df, 0) / (null - null_df), 1),
+        "tli": (null / null_df - value / df) / (null / null_df - 1),
+    }

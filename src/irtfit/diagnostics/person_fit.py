@@ -18,17 +18,22 @@ from irtfit.scoring.response_sums import DirectSums, inverses
 _RESPONSES_AT_ONCE = 200_000
 
 
-def person_fit(fit: Fit | Model, data: Any = None, method: str = "wle", *, jobs: int = -1) -> pd.DataFrame:
+def person_fit(
+    fit: Fit | Model, data: Any = None, method: str | None = None, *, jobs: int = -1
+) -> pd.DataFrame:
     """A row a person: `lz_star`, its one-sided `p`, and `n_responses`.
 
     A clearly negative `lz_star` marks a pattern that is unlikely at the person's own ability. It is NaN
-    for a person with too few responses, or with no finite estimate.
+    for a person with too few responses, or with no finite estimate. By default `method` is `wle`, or `map`
+    with over three factors or with testlets, where a few responses to each leave `wle` unsteady.
     """
     from scipy.special import ndtr
 
     model, data = (fit.model, fit.data_or(data)) if isinstance(fit, Fit) else (fit, data)
     responses, calibration = model.read(data), model.calibration
     matrix = calibration.informative(responses.matrix)
+    if method is None:
+        method = "map" if model.n_factors > 3 or calibration.parameters.has_redundant_factors else "wle"
     with using(jobs):
         theta = calibration.abilities(matrix, require_scoring_method(method))[0]
         usable = np.isfinite(theta).all(axis=1) & (matrix.lengths > model.n_factors + 1)

@@ -1,6 +1,5 @@
 """Fitting new data on an old scale: the items that both have keep their parameters and their coding."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -97,9 +96,7 @@ def _with_anchors(
     if spec.family_names | set(families.values()) != {family if isinstance(family, str) else ""}:
         family = {**({"*": family} if isinstance(family, str) else family), **families}
     named: Any = spec.factors
-    if factors > 1 and (
-        not isinstance(named, Mapping) or len(named) < factors
-    ):  # The anchors fix the rotation.
+    if factors > 1 and (spec.exploratory or spec.n_factors < factors):  # The anchors fix the rotation.
         named = {f"F{k + 1}": "*" for k in range(factors)}
     name = spec.name if spec.name != replace(spec, name="").name else ""
     return replace(spec, family=family, factors=named, fixed={**fixed, **spec.fixed}, name=name)

@@ -1,7 +1,7 @@
 """`fit` and its result."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +10,20 @@ import pandas as pd
 
 from irtfit.arrays import Floats
 from irtfit.data.responses import Responses, as_responses
-from irtfit.display import Block, Displayed, decimals, table_of
+from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import InputError, counted, listing, warn
 from irtfit.estimation.solution import Convergence, Solution
 from irtfit.files import PathLike
+from irtfit.fitting import factor_tables
 from irtfit.fitting.anchors import anchored, reading_options
 from irtfit.fitting.calibration import calibrate
 from irtfit.fitting.defaults import default_model
+from irtfit.fitting.dimensionality import dimensionality
 from irtfit.fitting.health import diagnose
 from irtfit.fitting.item_table import context_columns
 from irtfit.fitting.model import Model
 from irtfit.inference.standard_errors import StandardErrors, standard_errors
+from irtfit.models.oblimin import Oblimin
 from irtfit.models.rotation import loadings_of
 from irtfit.models.spec import Spec, SpecLike, as_spec
 from irtfit.parallel import Progress, using
@@ -45,7 +48,9 @@ class Fit(Displayed):
     warnings: list[str]
     data: Responses | None = None
     solution: Solution | None = None
+    """Its exploratory factors are uncorrelated, whatever the rotation of `model`."""
     jobs: int = -1
+    _oblimin: Oblimin | None = None
     _errors: list[StandardErrors] = field(default_factory=list)
 
     @property
@@ -87,7 +92,7 @@ class Fit(Displayed):
         if not self._errors:
             assert self.solution is not None
             with using(self.jobs):
-                self._errors.append(standard_errors(self.solution, progress))
+                self._errors.append(standard_errors(self.solution, progress, self._oblimin))
         return self._errors[0]
 
     @cached_property
@@ -109,6 +114,17 @@ class Fit(Displayed):
         parameters = self.model.calibration.parameters
         loadings = self.model.for_all_items(loadings_of(parameters.slopes, parameters.population.covariance))
         return pd.DataFrame(loadings, self.model.calibration.codebook.index, self.factor_names)
+
+    @property
+    def trait(self) -> pd.DataFrame:
+        """A row a factor: its mean, its covariance with each factor, and any standard errors of those."""
+        errors = self.standard_errors().trait_covariance
+        return factor_tables.trait_table(self.trait_mean, self.trait_covariance, errors, self.factor_names)
+
+    @property
+    def dimensionality(self) -> pd.Series:
+        """`ecv`, `omega` and `omega_h`: how far one general factor accounts for the items and their total."""
+        return dimensionality(self.model.calibration.parameters, self.spec)
 
     def scores(self, data: Any = None, method: str = "eap") -> pd.DataFrame:
         """A row a person: `theta`, `se` and `n_responses`, by `eap`, `map`, `wle` or `ml`."""
@@ -158,11 +174,15 @@ class Fit(Displayed):
         shown = shown.drop(columns=[] if len(self.spec.family_names) > 1 else "family")
         if "guessing" not in self.model.calibration.parameters.layout.kinds:
             shown = shown.drop(columns="guessing")
+        if self.model.n_factors > 1:
+            shown = factor_tables.with_readable_slopes(shown, self.loadings, self.spec)
         if shown.shape[1] > 12:  # Too wide to read; the intercepts' twins stay in `items`.
             shown = shown.drop(
                 columns=shown.filter(regex="difficulty" if self.model.n_factors > 1 else "intercept").columns
             )
         note = f"Standard errors: {self.standard_errors().method}."
+        if "factor" in shown:
+            note += " The slope is that on the factor shown."
         if "intercept" not in self.items:
             labels = self.model.calibration.codebook.labels
             steps = (f"_{number} to {label}" for number, label in enumerate(labels[1:], 1))
@@ -171,17 +191,15 @@ class Fit(Displayed):
         return [*blocks, *self._trait_blocks(most_rows)]
 
     def _trait_blocks(self, most_rows: int | None) -> list[Block]:
-        names, blocks = self.factor_names, []
-        if len(names) > 1:
-            title = "Standardised loadings" + " (varimax)" * self.spec.exploratory
+        blocks: list[Block] = []
+        if self.trait_mean.any() or not np.array_equal(self.trait_covariance, np.eye(self.model.n_factors)):
             blocks.append(
-                table_of(self.loadings, title, dict.fromkeys(names, decimals(2)), most_rows=most_rows)
+                factor_tables.trait_block(self.trait_mean, self.trait_covariance, self.factor_names)
             )
-        if self.trait_mean.any() or not np.array_equal(self.trait_covariance, np.eye(len(names))):
-            trait = pd.DataFrame(self.trait_covariance, pd.Index(names, name="factor"), names)
-            trait.insert(0, "trait mean", self.trait_mean, allow_duplicates=True)
-            blocks.append(table_of(trait, f"Mean and covariance of {listing(names)}"))
-        return list(blocks)
+        if self.model.n_factors > 1:
+            blocks.insert(0, factor_tables.loadings_block(self.loadings, self.spec, most_rows))
+            blocks.append(factor_tables.dimensionality_sentence(self.dimensionality, self.spec))
+        return blocks
 
 
 def fit(data: Any, model: SpecLike | None = None, *, anchors: Any = None, jobs: int = -1) -> Fit:
@@ -228,6 +246,11 @@ def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:
     calibration, result = calibrate(data.matrix, data.codebook, spec)
     matrix = result.sample.matrix
     statuses, warnings = diagnose(calibration, result)
+    oblimin = (
+        Oblimin.of(result.parameters.slopes) if spec.exploratory and spec.rotation == "oblimin" else None
+    )
+    if oblimin is not None:
+        calibration = replace(calibration, parameters=oblimin.applied_to(result.parameters))
     return Fit(
         spec=spec,
         model=Model.of(calibration),
@@ -242,4 +265,5 @@ def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:
         data=data,
         solution=result,
         jobs=jobs,
+        _oblimin=oblimin,
     )

@@ -153,7 +153,9 @@ def _about_search(solution: Solution) -> list[str]:
     if solution.map.has_population:
         root = solution.parameters.population.root
         variances = (root * root).sum(axis=1)
-        if variances.min() < 1e-3 or variances.max() > 0.99 * slope_bound(len(root)) ** 2:
+        if solution.map.is_bifactor:  # A part whose items share nothing more is no fault.
+            root, variances = root[:1, :1], variances[:1]
+        if variances.min() < 1e-3 or variances.max() > 0.99 * slope_bound(solution.map.layout.factors) ** 2:
             warnings.append(
                 f"The trait's variance is at a bound ({variances.min():.3g} to {variances.max():.3g}): the "
                 "items have nothing in common, or all but repeat each other. Check for reverse-keyed items."

@@ -16,6 +16,7 @@ from irtfit.errors import counted, listing, warn
 from irtfit.fitting.bank import Bank, ogive_parameters
 from irtfit.fitting.calibration import Calibration, require_scoring_method
 from irtfit.fitting.direction import require_same_direction
+from irtfit.fitting.factor_tables import trait_block
 from irtfit.fitting.item_table import context_columns, read_item_table
 from irtfit.fitting.simulation import Simulation, factor_columns, simulate
 from irtfit.parallel import using
@@ -195,9 +196,14 @@ class Model(Displayed):
 
     def scores(self, data: Any, method: str = "eap", *, jobs: int = -1) -> pd.DataFrame:
         """A row a person: `theta`, `se` and `n_responses`, by `eap`, `map`, `wle` or `ml`."""
-        responses = self.read(data)
+        responses, method = self.read(data), require_scoring_method(method)
+        if method in ("wle", "ml") and self.calibration.parameters.has_redundant_factors:
+            warn([
+                "The items cannot tell these factors apart without the trait's distribution, as in a "
+                f"testlet model, so {method} gives no scores. Use eap or map."
+            ])  # fmt: skip
         with using(jobs):
-            theta, errors = self.calibration.abilities(responses.matrix, require_scoring_method(method))
+            theta, errors = self.calibration.abilities(responses.matrix, method)
         names = factor_columns("theta", self.n_factors) + factor_columns("se", self.n_factors)
         columns = dict(zip(names, [*theta.T, *errors.T], strict=True))
         return pd.DataFrame(
@@ -237,5 +243,9 @@ class Model(Displayed):
 
     def blocks(self) -> list[Block]:
         size = f"{counted(len(self.items), 'item')} and {counted(self.n_factors, 'factor')}"
+        if self.n_factors > 3:
+            names = [f"F{k + 1}" for k in range(self.n_factors)]
+            table = table_of(self.estimates, f"A model with {size}", most_rows=60)
+            return [table, trait_block(self.mean, self.covariance, names)]
         trait = f"Trait mean {self.mean.round(3).tolist()}, covariance {self.covariance.round(3).tolist()}."
         return [table_of(self.estimates, f"A model with {size}", note=trait, most_rows=60)]

@@ -80,6 +80,7 @@ class _SavedFit(_Header):
     trait_root: list[list[float]]
     coding: _Coding
     items: list[_Item]
+    trait_covariance_errors: list[list[float | None]] | None = None
 
 
 def as_json(fit: Fit) -> bytes:
@@ -109,6 +110,7 @@ def as_json(fit: Fit) -> bytes:
         FORMAT, FORMAT_VERSION, __version__, fit.spec.to_dict(), fit.loglik, fit.n_params,
         fit.n_persons, fit.weighted, fit.priors, fit.convergence, fit.warnings, errors.method,
         fit.trait_mean.tolist(), calibration.parameters.population.root.tolist(), coding, items,
+        None if errors.trait_covariance is None else errors.trait_covariance.tolist(),
     )  # fmt: skip
     return msgspec.json.format(msgspec.json.encode(saved), indent=1) + b"\n"
 
@@ -158,7 +160,12 @@ def load(path: PathLike) -> Fit:
 
 
 def _from_version_1(saved: _SavedFit, text: str) -> _SavedFit:
-    """An item's categories were those seen, and its steps were numbered from 1 without gaps."""
+    """An item's categories were those seen, and its steps were numbered from 1 without gaps.
+
+    Exploratory factors were always in the varimax basis.
+    """
+    if isinstance(factors := saved.spec.get("factors"), int) and factors > 1:
+        saved.spec["rotation"] = "varimax"
     is_binary = all(np.count_nonzero(item.counts) <= 2 for item in saved.items)
     fixed = saved.spec.get("fixed", {})
     if msgspec.convert(msgspec.json.decode(text)["coding"], _CodingOfVersion1).omitted == "wrong":
@@ -233,9 +240,11 @@ def _restore(saved: _SavedFit) -> Fit:
     parameters = Parameters(
         layout, table, Population(mean, np.reshape(saved.trait_root, (spec.n_factors,) * 2))
     )
+    of_trait = saved.trait_covariance_errors
+    trait_errors = None if of_trait is None else np.array(of_trait, dtype=float).reshape(len(mean), len(mean))
     return Fit(
         spec, Model.of(Calibration(codebook, counts, has_category, parameters)), saved.loglik, saved.n_params,
         saved.n_persons, saved.weighted, saved.priors, saved.convergence,
         [item.status for item in saved.items], saved.warnings,
-        _errors=[StandardErrors(errors, difficulty_errors, saved.standard_error_method)],
+        _errors=[StandardErrors(errors, difficulty_errors, saved.standard_error_method, trait_errors)],
     )  # fmt: skip

@@ -7,7 +7,7 @@ import numpy as np
 
 from irtfit.arrays import Flags, Floats, Ints
 from irtfit.estimation.solution import Solution
-from irtfit.inference.information import observed_information, own_information
+from irtfit.inference.information import method_of, observed_information, own_information
 from irtfit.models import rotation
 from irtfit.models.rescaling import Rescalings
 from irtfit.parallel import Progress
@@ -26,35 +26,48 @@ class Covariance:
     is_undetermined: Flags
     """Those that are estimated, but at the slope bound or along a flat ridge."""
     method: str
+    is_exact: bool
+    times: Callable[[Floats], Floats]
+    """Multiplies a stack of vectors, each like `x`, by the covariance of `x`."""
 
 
 def covariance(solution: Solution, progress: Progress | None = None) -> Covariance:
     """Entries on a bound are taken as fixed there."""
     estimated, is_flat = solution.map.free & ~solution.is_at_limit, np.zeros(solution.x.shape, dtype=bool)
     between: Callable[[Ints, Ints], Floats]
-    if estimated.sum() <= MOST_EXACT_PARAMETERS:
+    if is_exact := bool(estimated.sum() <= MOST_EXACT_PARAMETERS):
         whole, is_flat[estimated] = _exact(solution, estimated, progress)
         whole, position = (
             np.pad(whole, (0, 1)),
             np.where(estimated, estimated.cumsum().reshape(estimated.shape) - 1, -1),
         )
         is_weighted = solution.sample.matrix.weights is not None
-        method = "sandwich, allowing for the weights" if is_weighted else "observed information"
+        method = "sandwich, allowing for the weights" if is_weighted else method_of(solution)
 
         def between(rows: Ints, others: Ints) -> Floats:
             return whole[position[rows, :, None], position[others, None]]
+
+        def times(vectors: Floats) -> Floats:
+            return np.asarray((vectors[:, estimated] @ whole[:-1])[:, position])
     else:
-        blocks = _approximate(solution, estimated)
+        own, moves = _approximate(solution, estimated)
+        blocks = own + np.einsum("mri,mrj->rij", moves, moves)
         method = "each item's own information, with the uncertainty of the scale"
 
         def between(rows: Ints, others: Ints) -> Floats:
             return blocks[rows] * (rows == others)[:, None, None]
 
+        def times(vectors: Floats) -> Floats:
+            along = np.tensordot(vectors, moves, ((1, 2), (1, 2)))
+            return np.asarray((vectors.swapaxes(0, 1) @ own).swapaxes(0, 1) + np.tensordot(along, moves, 1))
+
     is_steep = solution.outward.any(axis=1, keepdims=True) & np.isinf(solution.map.upper) & estimated
     is_undetermined = solution.map.depending_on(is_flat | is_steep)
     is_known = solution.map.depending_on(estimated) & ~is_undetermined
     method += ", including the priors" * solution.has_priors
-    return Covariance(solution.map.item_covariances(between), is_known, is_undetermined, method)
+    return Covariance(
+        solution.map.item_covariances(between), is_known, is_undetermined, method, is_exact, times
+    )
 
 
 def _exact(solution: Solution, estimated: Flags, progress: Progress | None) -> tuple[Floats, Flags]:
@@ -111,12 +124,13 @@ def _has_no_flat_direction(information: Floats) -> bool:
     return True
 
 
-def _approximate(solution: Solution, estimated: Flags) -> Floats:
-    """Among thousands of items, each shares little with the others but the trait's origin and unit."""
+def _approximate(solution: Solution, estimated: Flags) -> tuple[Floats, Floats]:
+    """Each block's own covariance, and the independent moves that all make together.
+
+    Among thousands of items, each shares little with the others but the trait's origin and unit.
+    """
     identity, both = np.eye(estimated.shape[1]), estimated[:, :, None] & estimated[:, None]
     blocks = np.linalg.inv(np.where(both, own_information(solution) + 1e-9 * identity, identity))
-    moves = Rescalings(solution.map).moves(solution.x)
-    blocks += np.einsum("mri,mrj->rij", moves, moves) / solution.sample.persons
-    if (weights := solution.sample.matrix.weights) is not None:
-        blocks *= (weights**2).sum() / weights.sum()  # Kish's design effect.
-    return np.asarray(blocks * both)
+    moves, weights = Rescalings(solution.map).moves(solution.x), solution.sample.matrix.weights
+    design_effect = 1.0 if weights is None else (weights**2).sum() / weights.sum()  # Kish's.
+    return blocks * both * design_effect, moves * estimated * np.sqrt(design_effect / solution.sample.persons)

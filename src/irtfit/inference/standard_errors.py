@@ -1,13 +1,16 @@
-"""Standard errors of the parameters that users see."""
+"""Standard errors of the parameters that users see, by the delta method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.estimation.solution import Solution
-from irtfit.inference.covariance import covariance
+from irtfit.inference.covariance import Covariance, covariance
+from irtfit.models.oblimin import Oblimin
 from irtfit.parallel import Progress
+
+_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -17,22 +20,91 @@ class StandardErrors:
     parameters: Floats
     difficulties: Floats
     method: str
+    trait_covariance: Floats | None = None
+    """Factors x factors, where any of it is estimated and the whole information was inverted."""
 
 
-def standard_errors(solution: Solution, progress: Progress | None = None) -> StandardErrors:
+def standard_errors(
+    solution: Solution, progress: Progress | None = None, oblimin: Oblimin | None = None
+) -> StandardErrors:
+    """In the solution's own basis, or in that of `oblimin`. Difficulties are the same in both."""
     parameters, found = solution.parameters, covariance(solution, progress)
     factors, blocks, variances = parameters.layout.factors, found.items, np.einsum("rii->ri", found.items)
+    is_known, is_vague = found.is_known.copy(), found.is_undetermined[:, :factors].any(axis=1, keepdims=True)
 
-    # The delta method: b = -d / |a| has the variance (var d + 2 b cov(d, |a|) + b^2 var |a|) / |a|^2.
+    # b = -d / |a| has the variance (var d + 2 b cov(d, |a|) + b^2 var |a|) / |a|^2.
     length = parameters.signed_lengths()[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
-        direction, difficulty = parameters.slopes / length, parameters.difficulties()
-        of_length = np.einsum("rv,rvw,rw->r", direction, blocks[:, :factors, :factors], direction)
+        direction, difficulty = parameters.length_gradients(), parameters.difficulties()
         shared = np.einsum("rv,rvw->rw", direction, blocks[:, :factors])
+        of_length, of_trait = (direction * shared[:, :factors]).sum(axis=1), None
+        if solution.map.has_population and found.is_exact:
+            of_trait, through_trait, with_items = _through_the_trait(solution, found)
+            of_length += through_trait + 2 * (direction * with_items[:, :factors]).sum(axis=1)
+            shared += with_items
         of_difficulty = (variances + 2 * difficulty * shared + difficulty**2 * of_length[:, None]) / length**2
-        has_difficulty = found.is_known & ~found.is_undetermined[:, :factors].any(axis=1, keepdims=True)
+        if oblimin is not None:
+            of_slopes, of_trait = _through_the_rotation(solution, found, oblimin)
+            variances = np.hstack([of_slopes, variances[:, factors:]])
+            is_known[:, :factors] &= ~is_vague
         return StandardErrors(
-            np.sqrt(np.where(found.is_known, variances, np.nan)),
-            np.sqrt(np.where(has_difficulty, of_difficulty, np.nan)),
+            np.sqrt(np.where(is_known, variances, np.nan)),
+            np.sqrt(np.where(found.is_known & ~is_vague, of_difficulty, np.nan)),
             found.method,
+            None
+            if of_trait is None or not found.is_exact
+            else np.sqrt(np.where(of_trait > 1e-14, of_trait, np.nan)),
         )
+
+
+def _through_the_trait(solution: Solution, found: Covariance) -> tuple[Floats, Floats, Floats]:
+    """What the estimated root adds: variances of the trait's covariance and of each item's length.
+
+    Last is that part of each length's covariance with its item's parameters.
+    """
+    own, parameters = solution.map, solution.parameters
+    rows, columns = np.nonzero(own.free[own.root_rows])
+    ways = np.zeros((len(rows), *solution.x.shape))
+    ways[np.arange(len(rows)), own.root_rows.start + rows, columns] = 1.0
+    by_trait = np.empty((len(ways), *parameters.population.root.shape))
+    by_length = np.empty((len(ways), own.layout.n_items))
+    for at, way in enumerate(ways):
+        moved = replace(parameters, population=own.population(solution.x + _STEP * way))
+        by_trait[at] = (moved.population.covariance - parameters.population.covariance) / _STEP
+        by_length[at] = (moved.signed_lengths() - parameters.signed_lengths()) / _STEP
+    among, with_items = _covariances_of(ways, solution, found)
+    return (
+        _variances(by_trait, among),
+        _variances(by_length, among),
+        np.einsum("kj,kjv->jv", by_length, with_items),
+    )
+
+
+def _through_the_rotation(solution: Solution, found: Covariance, oblimin: Oblimin) -> tuple[Floats, Floats]:
+    """The variances of the rotated slopes and of the factors' correlations."""
+    own, slopes, turn = solution.map, solution.parameters.slopes, oblimin.turn
+    factors, (ways, amounts) = len(turn), oblimin.derivatives(slopes)
+    vectors = np.zeros((len(ways), *solution.x.shape))
+    vectors[:, own.items, :factors] = amounts
+    among, with_items = _covariances_of(vectors, solution, found)
+
+    # d(A W) = dA W + A dW, and d Phi = -Phi (W' dW + dW' W) Phi.
+    by_way, half = slopes @ ways, oblimin.correlations @ turn.T @ ways @ oblimin.correlations
+    of_slopes = (
+        (found.items[:, :factors, :factors] @ turn * turn).sum(axis=1)
+        + 2 * (with_items[..., :factors] @ turn * by_way).sum(axis=0)
+        + _variances(by_way, among)
+    )
+    return of_slopes, _variances(half + half.swapaxes(1, 2), among) * (1 - np.eye(factors))
+
+
+def _covariances_of(vectors: Floats, solution: Solution, found: Covariance) -> tuple[Floats, Floats]:
+    """Of the products of `x` with a stack of vectors: among themselves, and with the parameter table."""
+    with_x = found.times(vectors)
+    with_table = np.reshape([solution.map.table(each) for each in with_x], (-1, *solution.table.shape))
+    return np.tensordot(vectors, with_x, ((1, 2), (1, 2))), with_table
+
+
+def _variances(derivatives: Floats, among: Floats) -> Floats:
+    """From the derivatives by some quantities, along the first axis, and the covariance among those."""
+    return np.asarray((np.tensordot(among, derivatives, 1) * derivatives).sum(axis=0))

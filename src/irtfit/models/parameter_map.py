@@ -46,6 +46,7 @@ class ParameterMap:
     rotatable: bool
     follows_general: Flags | None = None
     """Items x factors: a testlet's slopes, which repeat the item's first. They are 0 in `x`."""
+    is_bifactor: bool = False
 
     @classmethod
     def of(
@@ -66,6 +67,7 @@ class ParameterMap:
         unit_variance = np.count_nonzero(held[:, :factors], axis=0) == 0
         is_pinned: Flags = (layout.is_intercept & is_fixed).sum(axis=1) > 0
         free_mean = (free | (held != 0))[is_pinned, :factors].sum(axis=0) > 0
+        is_bifactor = follows_general is not None
         if follows_general is not None:
             free = free & ~np.pad(follows_general, ((0, 0), (0, layout.width - factors)))
             unit_variance &= ~follows_general.any(axis=0)
@@ -91,7 +93,17 @@ class ParameterMap:
         for tie in ties:
             free[tie.items] &= tie.own.any(axis=1)
         found = cls(
-            layout, free, held, lower, upper, is_fixed, unit_variance, ties, rotatable, follows_general
+            layout,
+            free,
+            held,
+            lower,
+            upper,
+            is_fixed,
+            unit_variance,
+            ties,
+            rotatable,
+            follows_general,
+            is_bifactor,
         )
         for name, kind in layout.extras.items():
             lower[found.entries_of(name)], upper[found.entries_of(name)] = kind.lower, kind.upper

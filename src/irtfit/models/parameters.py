@@ -19,9 +19,28 @@ class Parameters:
     def slopes(self) -> Floats:
         return self.table[:, : self.layout.factors]
 
+    @property
+    def has_redundant_factors(self) -> bool:
+        """Whether different abilities can give every item the same `eta`."""
+        return self.layout.factors > 1 and bool(np.linalg.matrix_rank(self.slopes) < self.layout.factors)
+
     def signed_lengths(self) -> Floats:
-        """Each item's slope, or with several factors the length of its slopes."""
-        return self.slopes[:, 0] if self.layout.factors == 1 else np.linalg.norm(self.slopes, axis=1)
+        """Each item's slope. With several factors it is the spread of its `eta`, which no rotation changes.
+
+        That is in units of the spread of the item's own factor, so an item of one factor keeps its slope.
+        """
+        if self.layout.factors == 1:
+            return self.slopes[:, 0]
+        return np.asarray(np.linalg.norm(self.slopes @ self.population.root, axis=1) / self._own_spreads())
+
+    def length_gradients(self) -> Floats:
+        """Items x factors: of `signed_lengths`, by the slopes."""
+        scales = self.signed_lengths() * self._own_spreads() ** 2
+        return self.slopes @ self.population.covariance / scales[:, None]
+
+    def _own_spreads(self) -> Floats:
+        spreads = np.linalg.norm(self.population.root, axis=1)
+        return np.asarray(spreads[np.abs(self.slopes).argmax(axis=1)])
 
     def difficulties(self) -> Floats:
         """Like `table`, with the ability at which each intercept's step is even; NaN for a flat item."""

@@ -37,6 +37,11 @@ class Population:
     def covariance(self) -> Floats:
         return self.root @ self.root.T
 
+    @property
+    def correlations(self) -> Floats:
+        rows = self.root / np.linalg.norm(self.root, axis=1, keepdims=True)
+        return np.asarray(rows @ rows.T)
+
     @cached_property
     def precision(self) -> Floats:
         return np.asarray(np.linalg.pinv(self.covariance, hermitian=True))

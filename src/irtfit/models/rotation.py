@@ -1,13 +1,10 @@
-"""The basis in which factors are reported: varimax, ordered and oriented by a fixed rule."""
-
-from itertools import combinations
+"""Loadings, and a solution's uncorrelated basis: varimax, ordered and oriented by a fixed rule."""
 
 import numpy as np
 
 from irtfit.arrays import Floats
 
 LOGISTIC_TO_NORMAL = 1.702
-_STEP = 1e-6
 
 
 def loadings_of(slopes: Floats, covariance: Floats | None = None) -> Floats:
@@ -24,38 +21,48 @@ def orientation(slopes: Floats) -> Floats:
 
 def rotate(slopes: Floats) -> Floats:
     """Slopes in the varimax basis of their loadings, with the strongest factor first."""
-    slopes = slopes.copy()
+    factors, loadings = slopes.shape[1], loadings_of(slopes)
+    first, second = np.triu_indices(factors, 1)
+    # Pairs with the same sum share no factor, so they turn together.
+    sums = (first + second - 1) % factors
+    rounds = [(first[sums == total], second[sums == total]) for total in np.unique(sums)]
+    rows = np.vstack([loadings, slopes]).T.copy()
     for _ in range(200):
         largest_turn = 0.0
-        for pair in map(list, combinations(range(slopes.shape[1]), 2)):
-            angle = _best_angle(loadings_of(slopes)[:, pair])
-            cos, sin = np.cos(angle), np.sin(angle)
-            slopes[:, pair] = slopes[:, pair] @ np.array([[cos, -sin], [sin, cos]])
-            largest_turn = max(largest_turn, abs(angle))
+        for one, other in rounds:
+            pairs = rows[one] + 1j * rows[other]
+            angles = np.angle(_spread(pairs[:, : len(slopes)])) / 4
+            pairs *= np.exp(-1j * angles)
+            rows[one], rows[other] = pairs.real, pairs.imag
+            largest_turn = max(largest_turn, np.abs(angles).max())
         if largest_turn < 1e-10:
             break
+    slopes = rows[:, len(slopes) :].T
     slopes = slopes[:, np.argsort(-(loadings_of(slopes) ** 2).sum(axis=0), kind="stable")]
     return slopes * orientation(slopes)
 
 
 def constraints(slopes: Floats) -> Floats:
-    """Constraints x items x factors: the changes of the slopes that would leave the reported basis."""
-    angles, found = _varimax_angles(slopes), []
-    for entry in np.ndindex(slopes.shape):
-        moved = slopes.copy()
-        moved[entry] += _STEP
-        found.append((_varimax_angles(moved) - angles) / _STEP)
-    return np.transpose(found).reshape(-1, *slopes.shape)
+    """Constraints x items x factors: the changes of the slopes that would leave the varimax basis.
+
+    They are the gradients of each pair's angle from varimax. Holding those at zero fixes the rotation.
+    """
+    loadings, (first, second) = loadings_of(slopes), np.triu_indices(slopes.shape[1], 1)
+    pairs = loadings.T[first] + 1j * loadings.T[second]
+    squares, spread = pairs**2, _spread(pairs)
+    by_pair = (squares - squares.mean(axis=1, keepdims=True)) * pairs * np.exp(-1j * np.angle(spread))
+    found, each = np.zeros((len(first), *slopes.shape)), np.arange(len(first))
+    found[each, :, first], found[each, :, second] = by_pair.imag, by_pair.real
+    # The loadings l = a / r change by (da - l (l . da)) / r.
+    found -= loadings * (found * loadings).sum(axis=2, keepdims=True)
+    found /= np.sqrt(LOGISTIC_TO_NORMAL**2 + (slopes**2).sum(axis=1, keepdims=True))
+    return np.asarray(found / (np.linalg.norm(found, axis=(1, 2), keepdims=True) + 1e-300))
 
 
-def _varimax_angles(slopes: Floats) -> Floats:
-    """How far each pair of factors is from varimax. Holding these at zero fixes the rotation."""
-    loadings = loadings_of(slopes)
-    pairs = combinations(range(slopes.shape[1]), 2)
-    return np.array([_best_angle(loadings[:, list(pair)]) for pair in pairs])
+def _spread(pairs: np.ndarray) -> np.ndarray:
+    """For pairs x items of loadings x + iy, Kaiser's closed form: four times the angle to varimax is its own.
 
-
-def _best_angle(pair: Floats) -> float:
-    """Kaiser's closed form for two factors, without his normalisation of the rows."""
-    squares = (pair[:, 0] + 1j * pair[:, 1]) ** 2
-    return float(np.angle((squares**2).mean() - squares.mean() ** 2) / 4)
+    The rows are not normalised.
+    """
+    squares = pairs**2
+    return np.asarray((squares**2).mean(axis=1, keepdims=True) - squares.mean(axis=1, keepdims=True) ** 2)

@@ -11,6 +11,8 @@ from irtfit.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, legend, plain, 
 
 _REACH = 4.0
 """In standard deviations of the trait."""
+_LINES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
+"""With the eight colours, they tell 40 factors apart."""
 
 
 def information(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -30,12 +32,14 @@ def information(fit: Fit, ax: Axes | None = None) -> Axes:
         ax.plot(
             theta[factor],
             weights @ by_cell,
-            ("-", "--", ":")[factor],
-            color=COLOURS[factor],
-            label=plain(name),
+            _LINES[factor % len(_LINES)],
+            color=COLOURS[factor % len(COLOURS)],
+            label=plain(name, 20),
         )
     ax.set_ylim(bottom=0)
-    if layout.factors > 1:
+    if layout.factors > 5:
+        legend(ax, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + layout.factors // 16, fontsize=6)
+    elif layout.factors > 1:
         legend(ax)
     return ax
 
@@ -47,7 +51,7 @@ def person_item_map(fit: Fit, factor: int = 1, ax: Axes | None = None) -> Axes:
         raise InputError(f"factor must be from 1 to {fit.model.n_factors}, not {factor}.")
     theta = fit.scores().iloc[:, at].dropna().to_numpy()
     slopes = parameters.slopes
-    is_own = (np.abs(slopes).argmax(axis=1) == at) & (slopes[:, at] != 0)
+    is_own = ((np.abs(slopes).argmax(axis=1) == at) | bool(fit.spec.specific)) & (slopes[:, at] != 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         steps = (-parameters.table / slopes[:, at, None])[parameters.layout.is_intercept & is_own[:, None]]
     edges = (

@@ -7,6 +7,7 @@ from irtfit import plots
 from irtfit.diagnostics.check import ItemCheck
 from irtfit.display import decimals, p_value, table_of
 from irtfit.errors import listing
+from irtfit.fitting.factor_tables import with_readable_slopes
 from irtfit.report.page import Card, Part, Section, picture, text
 
 _MOST_PLOTS = 60
@@ -18,6 +19,8 @@ def items_section(check: ItemCheck) -> Section:
     estimates = model.items.filter(regex="^(slope|difficulty$|guessing)").dropna(axis=1, how="all")
     if "guessing" not in model.calibration.parameters.layout.kinds:
         estimates = estimates.drop(columns="guessing")
+    if model.n_factors > 1:
+        estimates = with_readable_slopes(estimates, check.fit.loadings, check.fit.spec)
     classical = check.classical.items[["n", "mean", "rest_correlation"]].rename(
         columns={"rest_correlation": "r"}
     )
@@ -25,7 +28,7 @@ def items_section(check: ItemCheck) -> Section:
     table = pd.concat([by_item.filter(["action", "size"]), by_item[p_columns], classical, estimates], axis=1)
     order = np.lexsort((-np.nan_to_num(check.sizes), actions["action"].map(_URGENCY)))
     formats = (
-        dict.fromkeys([*estimates, "mean", "r"], decimals(2))
+        dict.fromkeys([*estimates.select_dtypes(float), "mean", "r"], decimals(2))
         | dict.fromkeys(p_columns, p_value)
         | {"n": "{:,}".format}
     )

@@ -25,6 +25,8 @@ def find_modes(
     parameters: Parameters, cell_of_answer: Ints, matrix: ResponseMatrix, start: Floats, method: str
 ) -> tuple[Floats, Floats]:
     """Persons x factors: the estimates and their standard errors. Every answer must have a cell."""
+    if method != "map" and parameters.has_redundant_factors:
+        return np.full(start.shape, np.nan), np.full(start.shape, np.nan)
     # The limits above suit slopes near 1 and a mean of 0, while a bank may be on a scale such as 500 +- 100.
     sizes = np.abs(parameters.slopes).sum(axis=0)
     units = np.maximum(np.count_nonzero(parameters.slopes, axis=0), 1) / np.where(sizes > 0, sizes, 1.0)
@@ -110,7 +112,7 @@ class _Equation:
         """The estimating function, and the expected or observed information."""
         gradient, information, skew = self.sums.at(theta, wanted, self.method == "wle", observed)
         if self.method == "wle":  # Firth's correction, which with one factor is Warm's.
-            gradient += 0.5 * np.einsum("puvw,pvw->pu", skew, inverses(information))
+            gradient += 0.5 * skew
         elif self.method == "map":
             precision = self.parameters.population.precision
             return gradient - np.einsum("pu,uv->pv", theta, precision), information + precision

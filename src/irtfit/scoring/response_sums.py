@@ -16,20 +16,16 @@ _NUDGE = 1e-6
 
 
 class Sums(NamedTuple):
-    """By person, and then by one, two and three factors."""
+    """By person, and then by factors."""
 
     gradient: Floats
     information: Floats
     skew: Floats
-    """The sum of P' P'' / P. It has no rows unless it was asked for."""
+    """The sum of P' tr(P'' / information) / P, twice Firth's correction. It has no rows unless asked for."""
 
     @classmethod
     def zeros(cls, persons: int, factors: int, with_skew: bool) -> "Sums":
-        shapes = (
-            (persons, factors),
-            (persons, factors, factors),
-            (persons * with_skew, factors, factors, factors),
-        )
+        shapes = (persons, factors), (persons, factors, factors), (persons * with_skew, factors)
         return cls(*map(np.zeros, shapes))
 
 
@@ -70,10 +66,29 @@ class DirectSums:
         if number > np.count_nonzero(wanted[self._persons]) or 0 < number < 0.4 * len(self._persons) - 40:
             self._line_up(np.flatnonzero(wanted), self._matrix.persons(wanted))
         sums = Sums.zeros(len(theta), theta.shape[1], with_skew)
+        skews = []
         for rows in self.rows_at(theta):
             probabilities, by_eta = rows.curves()
             nudged = rows.curves(_NUDGE)[1] if observed or with_skew else by_eta
-            _add_up(rows.persons, rows.categories, rows.items, probabilities, by_eta, nudged, observed, sums)
+            thirds = np.empty(rows.eta.shape)
+            _add_up(
+                rows.persons,
+                rows.categories,
+                rows.items,
+                probabilities,
+                by_eta,
+                nudged,
+                observed,
+                sums,
+                thirds,
+            )
+            if with_skew and theta.shape[1] > 1:
+                skews.append((rows.persons, rows.items, thirds))
+        if with_skew:
+            inverse = inverses(sums.information)
+            sums.skew[:] *= inverse[:, 0]  # One factor's sum is complete, and the others' are still 0.
+            for persons, items, thirds in skews:
+                _add_skew(persons, items, thirds, inverse, sums.skew)
         return sums
 
     def rows_at(self, theta: Floats) -> Iterator[Rows]:
@@ -113,7 +128,9 @@ def _add_up(
     nudged: Floats,
     observed: bool,
     sums: Sums,
+    thirds: Floats,
 ) -> None:
+    """With several factors, `thirds` gets each response's P' P'' / P by `eta`, for `_add_skew`."""
     gradient, information, skew = sums
     for row in range(persons.shape[0]):
         for at in range(persons.shape[1]):
@@ -133,11 +150,28 @@ def _add_up(
                 gradient[person, 0] += by_eta[row, given, at] * slope
                 information[person, 0, 0] += curvature * slope * slope
                 if len(skew):
-                    skew[person, 0, 0, 0] += third * slope * slope * slope
+                    skew[person, 0] += third * slope * slope * slope
                 continue
+            thirds[row, at] = third
             for u in range(gradient.shape[1]):
+                if rows[row, u] == 0:
+                    continue
                 gradient[person, u] += by_eta[row, given, at] * rows[row, u]
                 for v in range(gradient.shape[1]):
                     information[person, u, v] += curvature * rows[row, u] * rows[row, v]
-                    for w in range(gradient.shape[1] if len(skew) else 0):
-                        skew[person, u, v, w] += third * rows[row, u] * rows[row, v] * rows[row, w]
+
+
+@compiled
+def _add_skew(persons: Ints, rows: Floats, thirds: Floats, inverse: Floats, skew: Floats) -> None:
+    """A response adds its slopes a, times its third and a' inverse a."""
+    factors = skew.shape[1]
+    for row in range(persons.shape[0]):
+        for at in range(persons.shape[1]):
+            if persons[row, at] == NOBODY:
+                break
+            person, variance = np.uint32(persons[row, at]), 0.0
+            for u in range(factors):
+                for v in range(factors if rows[row, u] != 0 else 0):
+                    variance += rows[row, u] * inverse[person, u, v] * rows[row, v]
+            for u in range(factors):
+                skew[person, u] += thirds[row, at] * variance * rows[row, u]

@@ -122,4 +122,4 @@ def _evaluate(
         sums.gradient[person, 0] = score
         sums.information[person, 0, 0] = -change * (2 / width) if observed else information
         if len(sums.skew):
-            sums.skew[person, 0, 0, 0] = skew
+            sums.skew[person, 0] = skew / (information + 1e-280)

@@ -69,6 +69,8 @@ def is_nested(small: Fit, large: Fit) -> bool:
         return True
     if small.spec.exploratory or inner.factors < outer.factors:
         return False
+    if large.spec.specific and (not small.spec.specific or large.spec.testlets > small.spec.testlets):
+        return False  # Its factors cannot correlate, nor a testlet's slopes differ from the general ones.
     loads = [fit.model.calibration.parameters.slopes != 0 for fit in (small, large)]
     return bool((loads[0] <= loads[1]).all())
 

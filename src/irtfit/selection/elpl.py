@@ -19,6 +19,7 @@ from irtfit.parallel import using
 from irtfit.selection.cross_validation import LEAST_PROBABILITY
 
 MOST_EXACT_PATTERNS = 2**26
+MOST_EXACT_FACTORS = 3
 SAMPLED_PATTERNS = 100_000
 _ENTRIES_AT_ONCE = 65_536
 
@@ -48,8 +49,9 @@ def elpl_mr(fit: Fit | Model, simulation: Simulation, method: str = "eap") -> fl
 def elpl_mp(fit: Fit | Model, truth: Fit | Model, *, patterns: int = SAMPLED_PATTERNS, seed: int = 0) -> Elpl:
     """The expected log-likelihood of one new person's whole pattern.
 
-    It is exact for up to 2**26 patterns. Beyond that it is the mean over `patterns` patterns drawn
-    from the truth, the same for every fit with the same `seed`, and `.error` is its standard error.
+    It is exact for up to 2**26 patterns and three factors. Beyond that it is the mean over `patterns`
+    patterns drawn from the truth, the same for every fit with the same `seed`, and `.error` is its
+    standard error.
     """
     require_whole("patterns", patterns, 100)
     with using(-1):
@@ -79,7 +81,8 @@ def persons_elpls(
     fits: Sequence[Calibration], truth: Calibration, patterns: int, seed: int | np.random.SeedSequence
 ) -> list[Elpl]:
     predictors = [_Predictor(fit, truth) for fit in fits]
-    if np.log2(truth.is_possible.sum(axis=1)).sum() > math.log2(MOST_EXACT_PATTERNS) + 1e-9:
+    is_long = np.log2(truth.is_possible.sum(axis=1)).sum() > math.log2(MOST_EXACT_PATTERNS) + 1e-9
+    if is_long or max(model.parameters.layout.factors for model in (truth, *fits)) > MOST_EXACT_FACTORS:
         sample = simulate(truth, min(patterns, max(20_000_000 // len(truth.counts), 1000)), seed, 0.0)
         return [_mean_with_error(p.fit.person_logliks(p.matrix_of(sample))) for p in predictors]
 

@@ -39,6 +39,8 @@ class DataDesign(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     correlation: Number = 0.0
     missing: Number = 0.0
     extras: dict[str, Numbers] = {}
+    scales: bool = False
+    """Whether each factor has a run of items to itself."""
 
 
 class Truth:
@@ -98,6 +100,8 @@ class Truth:
         if factors > MAX_FACTORS:
             raise InputError(f"data.factors may be at most {MAX_FACTORS}, not {factors}.")
         slopes = self._numbers("unit_slope" if FAMILIES[family].unit_slope else "slopes", (items, factors))
+        if self._data.scales:
+            slopes *= (np.arange(items) * factors // items)[:, None] == np.arange(factors)
         for item, factor in self._data.zero_slopes:
             if not (1 <= item <= items and 1 <= factor <= factors):
                 raise InputError(f"data.zero_slopes: there is no item {item} with a factor {factor}.")
