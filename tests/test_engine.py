@@ -121,7 +121,7 @@ def test_the_information_is_the_gradients_derivative(spec, missing):
     observed, spread = observed_information(solution, estimated, weights)
     assert_allclose(observed, np.array(falls) / 2e-6, rtol=1e-4, atol=1e-3)
 
-    gradients = np.vstack(list(solution.pattern_gradients()))[:, estimated[solution.map.free]]
+    gradients = solution.pattern_gradients(slice(0, len(weights)))[:, estimated[solution.map.free]]
     assert_allclose(spread, (gradients.T * weights) @ gradients, rtol=1e-5, atol=1e-5)
     if spec.n_factors == 1:
         step = np.random.default_rng(0).normal(size=len(steps))

@@ -6,17 +6,20 @@ twice as fast. LLVM maps it onto whatever vector instructions the processor has.
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from irtfit.arrays import Floats
 from irtfit.compiling import inlined
 
 WIDTH = 16
+Lanes: TypeAlias = Any
+"""Only compiled code has such values."""
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _LANE = ir.IntType(32)
 
@@ -97,6 +100,85 @@ def where_below(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> An
         return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
 
     return _lanes(_lanes, _lanes, _lanes, _lanes), build
+
+
+def _of_each_lane(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, value: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = ir.FunctionType(_VECTOR, [_VECTOR])
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), arguments
+            )
+
+        return _lanes(_lanes), build
+
+    return apply
+
+
+floor, square_root = _of_each_lane("floor"), _of_each_lane("sqrt")
+
+
+def _fours(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """For each lane, the address of four floats."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    offsets = builder.fptosi(arguments[1], ir.VectorType(_LANE, WIDTH))
+    starts = (
+        builder.zext(builder.extract_element(offsets, _LANE(lane)), ir.IntType(64)) for lane in range(WIDTH)
+    )
+    return [
+        builder.bitcast(builder.gep(data, [start]), ir.VectorType(ir.DoubleType(), 4).as_pointer())
+        for start in starts
+    ]
+
+
+def _picked(builder: Any, left: Any, right: Any, positions: Sequence[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_LANE, len(positions))(list(positions)))
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Four vectors of four, in the two steps that processors have instructions for."""
+    pairs = [
+        _picked(builder, rows[at], rows[at + 1], [k, 4 + k, 2 + k, 6 + k]) for at in (0, 2) for k in (0, 1)
+    ]
+    return [
+        _picked(builder, pairs[k], pairs[2 + k], [at, at + 1, at + 4, at + 5])
+        for at in (0, 2)
+        for k in (0, 1)
+    ]
+
+
+@intrinsic
+def gather(_: Any, array: Any, offsets: Any) -> Any:
+    """Four values: for each lane, `array.flat[offset]` and the three floats after it."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        fours = [builder.load(address, align=8) for address in _fours(context, builder, signature, arguments)]
+        values = []
+        for parts in zip(
+            *(_transposed(builder, fours[at : at + 4]) for at in range(0, WIDTH, 4)), strict=True
+        ):
+            low, high = (_picked(builder, parts[at], parts[at + 1], range(8)) for at in (0, 2))
+            values.append(_picked(builder, low, high, range(WIDTH)))
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return (types.UniTuple(_lanes, 4)(array, _lanes), build) if _is_flat_floats(array) else None
+
+
+@intrinsic
+def scatter(_: Any, array: Any, offsets: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Add four values where `gather` would read them, a lane at a time."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        addresses = _fours(context, builder, signature, arguments)
+        for at in range(0, WIDTH, 4):
+            fours = _transposed(
+                builder, [_picked(builder, value, value, range(at, at + 4)) for value in arguments[2:]]
+            )
+            for address, four in zip(addresses[at : at + 4], fours, strict=True):
+                builder.store(builder.fadd(builder.load(address, align=8), four), address, align=8)
+
+    return (types.void(array, *[_lanes] * 5), build) if _is_flat_floats(array) else None
 
 
 def _teach(instruction: str, *operators: Callable[..., Any]) -> None:

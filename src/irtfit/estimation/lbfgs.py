@@ -176,11 +176,8 @@ class LBFGS:
     def _turns(self, x: Floats, metric: _Metric) -> Floats:
         """Orthonormal columns that span the whitened rotations."""
         turns = metric.of_steps(self._rescalings.rotations(x))
-        for position, turn in enumerate(turns):
-            for earlier in turns[:position]:
-                turn -= earlier * (earlier @ turn)
-            turn /= max(turn @ turn, 1e-6) ** 0.5
-        return turns.T
+        squares, axes = np.linalg.eigh(turns @ turns.T)
+        return np.asarray(turns.T @ (axes / np.sqrt(np.maximum(squares, 1e-6))))
 
     def _land(self, x: Floats, step: Floats, metric: _Metric, bounds: Bounds) -> Floats:
         """Where a whitened step ends. At a bound, the rest of the block adapts to being stopped."""
@@ -202,6 +199,7 @@ class LBFGS:
         length = first_length = min(1.0, longest)
         rounding = 1e-14 * abs(start.value)
         best: Evaluation | None = None
+        best_gain = 0.0
         for _ in range(30):
             x = self._land(start.x, length * step, metric, bounds)
             promised = float(np.vdot(start.gradient, x - start.x))
@@ -212,14 +210,16 @@ class LBFGS:
                 continue
             trial = visit(x)
             gain = trial.value - start.value
-            if best is not None and not trial.value > best.value:
+            if promised < start.noise and abs(gain) < 3 * start.noise:  # The slopes at both ends say more.
+                gain = 0.5 * (promised + float(np.vdot(trial.gradient, x - start.x)))
+            if best is not None and not gain > best_gain:
                 break
             if gain >= 1e-4 * promised - rounding:
                 if length < 0.3 * first_length:  # What was remembered has misled.
                     self._remembered = 0
                 if length >= longest or np.vdot(trial.gradient, x - start.x) < 0.9 * promised:
                     return trial
-                best, length = trial, min(4 * length, longest)
+                best, best_gain, length = trial, gain, min(4 * length, longest)
             elif promised < rounding:
                 break
             else:  # The top of the parabola through what is known.

@@ -17,6 +17,8 @@ class Evaluation:
     information: Floats
     """Blocks x columns x columns: each block's own information, were the abilities known."""
     loglik: float
+    noise: float = 0.0
+    """Changes of `value` smaller than this are not to be trusted."""
 
 
 def evaluate(integrator: Integrator, parameter_map: ParameterMap, x: Floats) -> Evaluation:
@@ -24,5 +26,10 @@ def evaluate(integrator: Integrator, parameter_map: ParameterMap, x: Floats) -> 
     found = integrator.integrate(parameter_map.standard_table(x))
     gradient = parameter_map.chain_gradients(x, found.gradient[None])[0]
     return Evaluation(
-        x, found.loglik, gradient, parameter_map.chain_information(x, found.information), found.loglik
+        x,
+        found.loglik,
+        gradient,
+        parameter_map.chain_information(x, found.information),
+        found.loglik,
+        found.noise,
     )

@@ -13,8 +13,6 @@ from irtfit.estimation.objective import Evaluation, evaluate
 from irtfit.integration.interface import Integrator
 from irtfit.models.parameter_map import ParameterMap, slope_bound
 
-TOLERANCE = 1e-5
-"""For the squared length of the gradient, measured in standard errors."""
 _ROUGH_TOLERANCE, _ROUGH_SLOPE_BOUND = 2e-2, 6.0
 _MOST_REFINEMENTS = 8
 _MOST_PRIOR_ROUNDS = 30
@@ -26,6 +24,7 @@ _NOTICEABLE_CHANGE = 0.3
 class Outcome:
     loglik: float
     error: float
+    nodes: int
     stop: Stop
 
 
@@ -58,12 +57,12 @@ class Search:
     def finish(self) -> Outcome:
         """Climb to the top, and refine the integrator until a finer one agrees with it."""
         for left in reversed(range(_MOST_REFINEMENTS)):
-            top, stop = self.climb(TOLERANCE)
+            top, stop = self.climb(self.integrator.tolerance)
             check = self.integrator.verify(self.table, top.loglik)
             if check.better is None or not left:
                 break
             self.integrator = check.better
-        return Outcome(check.loglik, check.error, stop)
+        return Outcome(check.loglik, check.error, check.nodes, stop)
 
     def climb(self, tolerance: float, rough: bool = False) -> tuple[Evaluation, Stop]:
         bounds = Bounds(self.map, _ROUGH_SLOPE_BOUND if rough else slope_bound(self.map.layout.factors))

@@ -1,13 +1,12 @@
 """A maximum, frozen: all that standard errors, tests and the bootstrap start from."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from irtfit.arrays import Flags, Floats, runs
+from irtfit.arrays import Flags, Floats
 from irtfit.estimation.bounds import Bounds
 from irtfit.estimation.lbfgs import Stop
 from irtfit.estimation.log_prior import LogPrior
@@ -17,8 +16,6 @@ from irtfit.integration.interface import Integrator
 from irtfit.integration.sample import Sample
 from irtfit.models.parameter_map import ParameterMap, slope_bound
 from irtfit.models.parameters import Parameters
-
-_ENTRIES_AT_ONCE = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Convergence:
     starts: int
     nodes: int
     grid_error: float
-    """The numerical error of the log-likelihood: how much it changed on a finer and wider grid."""
+    """The numerical error of the log-likelihood: its change on a finer grid, or its sampling error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +56,7 @@ class Solution:
             gradient,
             passes,
             starts,
-            search.integrator.n_nodes,
+            outcome.nodes,
             outcome.error,
         )
         return cls(search.map, x, outcome.loglik, record, search.integrator, search.prior)
@@ -113,16 +110,18 @@ class Solution:
         steep = Bounds(self.map, slope_bound(self.map.layout.factors)).at_slope_bound(self.x.copy())
         return np.zeros(self.x.shape) if steep is None else steep[0]
 
-    def pattern_gradients(self) -> Iterator[Floats]:
-        """Runs of `sample`'s patterns x the free entries of `x`: the gradients of their log-likelihoods."""
-        is_parameter, n_patterns = self.map.layout.is_parameter, len(self.sample.weights)
-        for run in runs(np.arange(n_patterns + 1) * is_parameter.size, _ENTRIES_AT_ONCE):
-            tables = np.zeros((run.stop - run.start, *is_parameter.shape))
-            tables[:, is_parameter] = self.integrator.gradients(self.table, run)
-            yield self.map.chain_gradients(self.x, tables)[:, self.map.free]
+    def pattern_gradients(self, patterns: slice) -> Floats:
+        """Some of `sample`'s patterns x the free entries of `x`: the gradients of their log-likelihoods."""
+        is_parameter, gradients = (
+            self.map.layout.is_parameter,
+            self.integrator.gradients(self.table, patterns),
+        )
+        tables = np.zeros((len(gradients), *is_parameter.shape))
+        tables[:, is_parameter] = gradients
+        return self.map.chain_gradients(self.x, tables)[:, self.map.free]
 
     def on(self, sample: Sample) -> "Solution":
-        """The same estimates, for the same responses in another coding."""
+        """The same estimates, for other responses to the same items."""
         return self if sample is self.sample else replace(self, _integrator=self._integrator.on(sample))
 
     def refit(self, sample: Sample, tolerance: float) -> "Solution":
@@ -130,7 +129,7 @@ class Solution:
         search = Search(self._integrator.on(sample), self.map, self._prior, self.x)
         top, stop = search.climb(tolerance)
         found = Solution.at_the_end_of(
-            search, Outcome(top.loglik, math.nan, stop), search.x, search.optimiser.passes, 1
+            search, Outcome(top.loglik, math.nan, 0, stop), search.x, search.optimiser.passes, 1
         )
         found.__dict__["integrator"] = search.integrator  # Nothing was rotated, so it still serves.
         return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from irtfit.models.parameter_map import ParameterMap
 
 _RESPONSES_FOR_RESIDUALS = 2_000_000
 _SPARE_DIRECTIONS = 2
-_MOST_STARTS = 3
+_MOST_STARTS, _MOST_ADDED_WITH_RIVALS = 3, 2
 _USUAL_SLOPE, _STEEPEST_START = 1.1, 4.0
 _SMALL_SAMPLE, _REVERSED_SHARE = 300, 0.25
 _CLEAR_LEAD = 2.5
@@ -65,7 +65,8 @@ def residual_factors(integrator: Integrator, table: Floats, added: int) -> list[
     sizes = np.sqrt(np.maximum(strengths, 0.05) / np.maximum(variances, 0.02)[:, None])
     slopes = np.clip(directions * sizes, -1.5, 1.5)
     rivals = max(added, int((strengths * _CLEAR_LEAD > strengths[added - 1]).sum()))
-    return [slopes[:, list(chosen)] for chosen in combinations(range(rivals), added)][:_MOST_STARTS]
+    number = _MOST_STARTS if added <= _MOST_ADDED_WITH_RIVALS else 1
+    return [slopes[:, list(chosen)] for chosen in islice(combinations(range(rivals), added), number)]
 
 
 def with_further_factors(one_factor: Floats, slopes: Floats, parameter_map: ParameterMap) -> Floats:
@@ -111,7 +112,7 @@ def _leading_eigenvectors(
     multiply: Callable[[Floats], Floats], size: int, number: int
 ) -> tuple[Floats, Floats]:
     """The largest eigenvalues less 1, and their vectors, within a block Krylov space."""
-    if size <= 60:
+    if size <= max(60, 8 * (number + 2)):
         basis = np.eye(size)
     else:
         blocks = [np.random.default_rng(0).normal(size=(size, number + 2))]

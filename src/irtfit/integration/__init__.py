@@ -1,20 +1,68 @@
-"""Integrals over the trait. Other layers choose no method, and see no node of a posterior."""
+"""Integrals over the trait. Other layers choose no method, and see no node of a posterior.
 
-from irtfit.arrays import Ints
+A grid is exact, and the quicker while it is small. Expectation propagation takes over where it is not.
+"""
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
+from irtfit.integration.grid import posteriors as grid_posteriors
 from irtfit.integration.grid.integrator import GridIntegrator
-from irtfit.integration.grid.posteriors import GridPosteriors, exact_quadrature
-from irtfit.integration.interface import Integrator, Posteriors
+from irtfit.integration.grid.lattice import MOST_ENTRIES, MOST_FACTORS, count_nodes, needed_precision
+from irtfit.integration.interface import Integrator, Posteriors, Quadrature
 from irtfit.integration.sample import Sample
+from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
 
-__all__ = ["exact_quadrature", "integrator_for", "posteriors_of"]
+_SHORT_TEST, _USUAL_SLOPE, _USUAL_SPACING, _USUAL_RADIUS = 100, 1.5, 1.3, 5.5
+_MOST_WORK_IN_THREE_DIMENSIONS = 3e8
+"""Nodes times responses, which is about 20 ms for a pass."""
+_MOST_NODES_IN_THREE_DIMENSIONS = 6000
 
 
 def integrator_for(sample: Sample) -> Integrator:
     """It is yet to be prepared."""
-    return GridIntegrator.of(sample)
+    layout = sample.layout
+    if layout.factors < 3 and layout.n_items <= _SHORT_TEST:
+        return GridIntegrator.of(sample)
+    usual = np.zeros((layout.n_items, layout.width))
+    usual[np.arange(layout.n_items), np.arange(layout.n_items) % layout.factors] = _USUAL_SLOPE
+    nodes = _nodes_needed(layout, usual, sample.exposure)
+    is_quick = layout.factors < 3 or nodes * len(sample.cells.answers) < _MOST_WORK_IN_THREE_DIMENSIONS
+    if is_quick and nodes * layout.n_cells < MOST_ENTRIES:
+        return GridIntegrator.of(sample)
+    from irtfit.integration.propagation.integrator import Propagation  # Most runs never need it.
+
+    return Propagation.of(sample)
 
 
 def posteriors_of(parameters: Parameters, cell_of_answer: Ints, matrix: ResponseMatrix) -> Posteriors:
-    return GridPosteriors(parameters, cell_of_answer, matrix)
+    layout, sample = parameters.layout, Sample(matrix, parameters.layout, cell_of_answer)
+    if layout.factors < 3 and layout.n_items <= _SHORT_TEST:
+        return grid_posteriors.GridPosteriors(parameters, cell_of_answer, matrix)
+    # The choice follows the model, and not the number of persons, so that a score is the same in any batch.
+    exposure = grid_posteriors.exposure_for(layout, int(matrix.lengths.max(initial=0)))
+    nodes = _nodes_needed(layout, parameters.standard_table(), exposure)
+    if nodes * layout.n_cells < MOST_ENTRIES and (
+        layout.factors < 3 or nodes < _MOST_NODES_IN_THREE_DIMENSIONS
+    ):
+        return grid_posteriors.GridPosteriors(parameters, cell_of_answer, matrix)
+    from irtfit.integration.propagation.posteriors import PropagatedPosteriors
+
+    return PropagatedPosteriors(parameters, sample)
+
+
+def exact_quadrature(parameters: Parameters) -> Quadrature:
+    """A rule for the population. Past three factors it is quasi-random, and good to three digits."""
+    if parameters.layout.factors <= MOST_FACTORS:
+        return grid_posteriors.exact_quadrature(parameters)
+    from irtfit.integration.propagation.sampling import population_rule
+
+    return population_rule(parameters.layout.factors, finer=True)
+
+
+def _nodes_needed(layout: Layout, table: Floats, exposure: Floats | float) -> float:
+    if layout.factors > MOST_FACTORS:
+        return np.inf
+    return count_nodes(needed_precision(layout, table, exposure), _USUAL_SPACING, _USUAL_RADIUS)

@@ -19,6 +19,8 @@ class Integral:
     """Like the table."""
     information: Floats
     """Items x columns x columns: each item's own, were the abilities known."""
+    noise: float = 0.0
+    """Changes of `loglik` smaller than this are not to be trusted, though the gradient is."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Verification:
     loglik: float
     """By a finer rule."""
     error: float
+    nodes: int
+    """The size of the rule, for the record."""
     better: "Integrator | None"
     """One to go on with, if the error is too large and can be made smaller."""
 
@@ -71,11 +75,9 @@ class Integrator(ABC):
     `prepared` for, and no array that it returns changes later."""
 
     sample: Sample
-
-    @property
-    @abstractmethod
-    def n_nodes(self) -> int:
-        """The size of its rule, for the record."""
+    has_information = False
+    tolerance = 1e-5
+    """For the squared length of the gradient at a maximum, measured in standard errors."""
 
     @abstractmethod
     def prepared(self, table: Floats, rough: bool = False) -> "Integrator":
@@ -113,11 +115,11 @@ class Integrator(ABC):
     def gradients(self, table: Floats, patterns: slice) -> Floats:
         """Patterns x the table's parameters: the gradients of their log-likelihoods."""
 
-    @abstractmethod
     def information(
         self, table: Floats, spread_weights: Floats | None, progress: Progress | None
     ) -> Information:
-        """The observed information."""
+        """The observed information. It is asked only of an integrator that `has_information`."""
+        raise NotImplementedError
 
     @abstractmethod
     def own_information(self, table: Floats) -> Floats:

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from irtfit.arrays import Floats, Ints
+from irtfit.arrays import Floats, Ints, runs
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.models.layout import Layout
+
+_RESPONSES_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,37 @@ class Sample:
             matrix = matrix.responses(self.cell_of_answer[cells] >= 0)
             cells = self.cell_of_answer.astype(np.int32)[matrix.answers]
         return ResponseMatrix(matrix.starts, cells, self.layout.n_cells, 1)
+
+    @property
+    def share_answered(self) -> float:
+        return len(self.matrix.answers) / (self.matrix.n_persons * self.layout.n_items)
+
+    def redrawn(self, table: Floats, persons: int, rng: np.random.Generator) -> "Sample":
+        """New persons from a standard table, each with the items of one of these, chosen by weight."""
+        layout, shares = self.layout, self.weights * (self.cells.lengths > 0)
+        chosen = self.cells.taken(rng.choice(len(shares), persons, p=shares / shares.sum()))
+        size, answers = int(layout.categories.max()), []
+        for run in runs(chosen.starts, _RESPONSES_AT_ONCE):
+            own = chosen.run(run)
+            items, abilities = (
+                layout.item_of_cell[own.answers],
+                rng.standard_normal((own.n_persons, layout.factors)),
+            )
+            eta = np.einsum(
+                "rv,rv->r", table[items, : layout.factors], np.repeat(abilities, own.lengths, axis=0)
+            )
+            drawn = items * size
+            for batch, picked, shapes, _ in layout.by_batch(table, own.answers):
+                below = batch.family.probabilities(eta[picked, None], shapes)[:, :-1, 0].cumsum(axis=1)
+                drawn[picked] += (rng.random((len(below), 1)) > below).sum(axis=1)
+            answers.append(drawn.astype(np.int32))
+        categories = np.arange(size)
+        cells = np.where(categories < layout.categories[:, None], layout.first_cell[:, None] + categories, -1)
+        return Sample(
+            ResponseMatrix(chosen.starts, np.concatenate(answers), layout.n_items, size),
+            layout,
+            cells.ravel(),
+        )
 
     def items_of(self, cells: ResponseMatrix) -> ResponseMatrix:
         """Rows of `cells`, with each cell's item in its place."""

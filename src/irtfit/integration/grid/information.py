@@ -12,7 +12,7 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints, runs, starts_of
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.integration.grid.curves import derivatives, probabilities_at
+from irtfit.integration.curves import derivatives, probabilities_at
 from irtfit.integration.grid.kernels import Choices
 from irtfit.integration.grid.lattice import Grid
 from irtfit.integration.grid.patterns import Patterns

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from irtfit.arrays import Floats
-from irtfit.integration.grid.curves import derivatives, probabilities_at
+from irtfit.integration.curves import derivatives, probabilities_at
 from irtfit.integration.grid.information import Louis
 from irtfit.integration.grid.interpolation import Interpolation
 from irtfit.integration.grid.kernels import Choices
@@ -42,6 +42,8 @@ class GridIntegrator(Integrator):
     precision: Floats | None = None
     interpolation: Interpolation | None = None
 
+    has_information = True
+
     @classmethod
     def of(cls, sample: Sample) -> "GridIntegrator":
         # The persons' errors of integration mostly cancel, but what is cut off adds up.
@@ -51,10 +53,6 @@ class GridIntegrator(Integrator):
             radius_for(0.002 / persons, sample.layout.factors),
         )
         return cls(sample, Patterns.of(sample), spacing, radius)
-
-    @property
-    def n_nodes(self) -> int:
-        return int(np.count_nonzero(self.grid.weights))
 
     def prepared(self, table: Floats, rough: bool = False) -> "GridIntegrator":
         spacing, radius = (_ROUGH_SPACING, _ROUGH_RADIUS) if rough else (self.spacing, self.radius)
@@ -112,7 +110,7 @@ class GridIntegrator(Integrator):
                 better = replace(self, radius=self.radius + _MUCH_WIDER)
             elif len(finer.weights) > 1.2 * len(self.grid.weights):  # Otherwise it is as large as it may be.
                 better = replace(self, spacing=_FINER * self.spacing)
-        return Verification(checked, error, better)
+        return Verification(checked, error, int(np.count_nonzero(self.grid.weights)), better)
 
     def abilities(self, table: Floats) -> Floats:
         return self.patterns.by_person(self._means(table, self.grid, self.grid.nodes).common)

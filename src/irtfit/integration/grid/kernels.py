@@ -15,11 +15,10 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled, inlined
+from irtfit.integration.curves import FLOOR
 from irtfit.integration.grid.blocks import Blocks
 from irtfit.lanes import WIDTH, dot, fill, load, store, total, where_below
 
-FLOOR = 1e-100
-"""No table entry is smaller."""
 _LIFT = FLOOR**-2
 """A long product grows by this factor when it falls below the floor, so two more rows cannot underflow it."""
 _LONG_PRODUCT = 200

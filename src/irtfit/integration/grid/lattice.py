@@ -13,8 +13,9 @@ from irtfit.arrays import Floats
 from irtfit.lanes import WIDTH
 from irtfit.models.layout import Layout
 
+MOST_FACTORS = 3
 _MOST_NODES = 120_000
-_MOST_ENTRIES = 16_000_000
+MOST_ENTRIES = 16_000_000
 """In a table of cells x nodes. A fit that needs more reports its grid's error."""
 _STEEP_ITEM_SHARE = {1: 0.16, 2: 0.08, 3: 0.08}
 """The precision that a lone item needs of the grid, over its squared slope. It is less
@@ -72,10 +73,17 @@ def needed_precision(layout: Layout, table: Floats, exposure: Floats | float) ->
     return precision
 
 
+def count_nodes(precision: Floats, spacing: float, radius: float) -> float:
+    """About how many `make_grid` would want."""
+    factors = len(precision)
+    volume = {1: 2, 2: math.pi * 0.87, 3: 4 / 3 * math.pi * 0.71}[factors] * (radius / spacing) ** factors
+    return volume * math.sqrt(np.linalg.det(precision))
+
+
 def make_grid(precision: Floats, spacing: float, radius: float, n_cells: int) -> Grid:
     """A lattice cut to a ball, whose steps are `spacing` standard deviations under `precision`."""
     factors = len(precision)
-    most = max(min(_MOST_NODES, _MOST_ENTRIES // n_cells), 4**factors * 2)
+    most = max(min(_MOST_NODES, MOST_ENTRIES // n_cells), 4**factors * 2)
     if factors == 1:
         needed = min(2 * radius * math.sqrt(precision[0, 0]) / spacing, most)
         number = WIDTH * math.ceil(needed / WIDTH)

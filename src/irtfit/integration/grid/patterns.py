@@ -13,8 +13,8 @@ from irtfit.data.matrix import ResponseMatrix
 from irtfit.integration.grid import kernels
 from irtfit.integration.grid.blocks import Blocks, join_in_blocks
 from irtfit.integration.grid.kernels import Choices
-from irtfit.integration.grid.workspace import borrow
 from irtfit.integration.sample import Sample
+from irtfit.integration.workspace import borrow
 from irtfit.models.layout import Layout
 from irtfit.parallel import map_tasks, sum_tasks
 

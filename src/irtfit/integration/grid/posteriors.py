@@ -12,12 +12,13 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.data.matrix import ResponseMatrix
-from irtfit.integration.grid.curves import probabilities_at
+from irtfit.integration.curves import probabilities_at
 from irtfit.integration.grid.kernels import Choices
 from irtfit.integration.grid.lattice import Grid, make_grid, needed_precision
 from irtfit.integration.grid.patterns import Patterns, PosteriorMeans
 from irtfit.integration.interface import Posteriors, Quadrature
 from irtfit.integration.sample import Sample
+from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
 
 _SPACING = {1: 0.7, 2: 1.0, 3: 1.2}
@@ -32,18 +33,20 @@ Functions = Callable[[Floats, Floats], Floats]
 """From the abilities at the nodes and the cells' probabilities there, to functions x nodes."""
 
 
+def exposure_for(layout: Layout, longest: int) -> float:
+    """The share of the items to allow for, in coarse steps, where nobody has over `longest` responses."""
+    return min(1.0, 2 * 2 ** math.ceil(math.log2(max(longest, _SHORT_TEST))) / layout.n_items)
+
+
 def fine_grid(
     parameters: Parameters,
-    longest: int | None = None,
+    longest: int,
     radius: float | None = None,
     trials: Floats | float = 1.0,
 ) -> Grid:
     """A grid for persons with at most `longest` responses, and at most so many `trials` of each item."""
     layout = parameters.layout
-    exposure = 1.0
-    if longest is not None and layout.n_items > _SHORT_TEST:
-        exposure = min(1.0, 2 * 2 ** math.ceil(math.log2(max(longest, _SHORT_TEST))) / layout.n_items)
-    precision = needed_precision(layout, parameters.standard_table(), exposure * trials)
+    precision = needed_precision(layout, parameters.standard_table(), exposure_for(layout, longest) * trials)
     return make_grid(precision, _SPACING[layout.factors], radius or _RADIUS[layout.factors], layout.n_cells)
 
 

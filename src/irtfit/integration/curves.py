@@ -6,12 +6,13 @@ import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.compiling import compiled
-from irtfit.integration.grid.kernels import FLOOR
-from irtfit.integration.grid.workspace import borrow
+from irtfit.integration.workspace import borrow
 from irtfit.lanes import WIDTH, dot, fill, load, store, total, where_below
 from irtfit.models.layout import Batch, Layout
 from irtfit.parallel import map_tasks
 
+FLOOR = 1e-100
+"""No probability in a table is smaller."""
 _ENTRIES_PER_SLAB = 100_000
 
 

@@ -1,0 +1,110 @@
+"""Persons' Gaussian posteriors under one table, and what follows from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irtfit.arrays import Floats, Ints, runs
+from irtfit.data.matrix import ResponseMatrix
+from irtfit.integration.propagation import sampling, sweeps
+from irtfit.integration.propagation.splines import Curves
+from irtfit.integration.propagation.sweeps import Sites
+from irtfit.lanes import WIDTH
+
+SETTLED = 1e-8
+"""The squared change of a posterior in a last sweep, in standard deviations."""
+_RESPONSES_PER_RUN, _LEAST_RUNS = 400_000, 4
+_LEAST_RESPONSES = 2000
+
+
+def runs_of(cells: ResponseMatrix) -> list[slice]:
+    """The size of the work sets them, never the number of threads."""
+    number = _LEAST_RUNS * (len(cells.answers) // (_LEAST_RUNS * _RESPONSES_PER_RUN) + 1)
+    return runs(cells.starts, max(len(cells.answers) // number + 1, _LEAST_RESPONSES))
+
+
+@dataclass(frozen=True)
+class Persons:
+    """Some persons, whose answers are cells."""
+
+    curves: Curves
+    cells: ResponseMatrix
+    sites: Sites | None = None
+    """Responses x 2, to start from. They are left at rest."""
+
+    def propagate(self, weights: Floats, tolerance: float, **wanted: Floats) -> float:
+        """EP's own log-likelihood. `wanted` are some of `sweeps.Outputs`."""
+        cells, splines = self.cells, self.curves.splines
+        sites = np.zeros((len(cells.answers), 2), dtype=np.float32) if self.sites is None else self.sites
+        unwanted = {
+            name: np.empty((0, 0, 0) if name == "roots" else (0, 0)) for name in sweeps.Outputs._fields
+        }
+        work = sweeps.Work.of(splines.slopes.shape[1], int(cells.lengths.max(initial=0)))
+        out = sweeps.Outputs(**unwanted | wanted)
+        return sweeps.propagate(
+            splines, self._rules, cells.starts, cells.answers, weights, sites, tolerance, work, out
+        )
+
+    def gaussians(self, tolerance: float = SETTLED) -> tuple[Floats, Floats]:
+        """The means, and the roots R of the covariances R' R."""
+        persons, factors = self.cells.n_persons, self.curves.splines.slopes.shape[1]
+        means, roots = np.empty((persons, factors)), np.empty((persons, factors, factors))
+        self.propagate(np.ones(persons), tolerance, means=means, roots=roots)
+        return means, roots
+
+    def responses(self, tolerance: float) -> Floats:
+        """See `sweeps.Outputs`."""
+        found = np.empty((len(self.cells.answers), 4 + self.curves.splines.slopes.shape[1]))
+        self.propagate(np.ones(self.cells.n_persons), tolerance, responses=found)
+        return found
+
+    def sample(self, points: int, weights: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """Two independent estimates of each log-likelihood and, with `weights`, of the gradient."""
+        cells, splines = self.cells, self.curves.splines
+        (means, roots), factors = self.gaussians(1e-4), splines.slopes.shape[1]
+        pool, logliks, wanted = (
+            sampling.pool(factors, points),
+            np.empty((2, cells.n_persons)),
+            weights is not None,
+        )
+        by_coefficients = np.zeros((2, wanted * len(splines.slopes), splines.coefficients.shape[1]))
+        by_slopes = np.zeros((2, wanted * len(splines.slopes), factors))
+        marks = np.random.default_rng(0).integers(2**30, size=len(splines.slopes)).astype(float)
+        rule_of = cells.sum_of_answers(marks).astype(np.int64)
+        for half in range(2):
+            sampling.sample(
+                splines,
+                cells.starts,
+                cells.answers,
+                cells.person_weights if weights is None else weights,
+                means,
+                roots,
+                pool,
+                (rule_of ^ half) % len(pool.points),
+                sampling.Work.of(factors, points),
+                logliks[half],
+                by_coefficients[half],
+                by_slopes[half],
+            )
+        return logliks, by_coefficients, by_slopes
+
+    def smoothed(self, coefficients: Floats, cells: Ints, means: Floats, deviations: Floats) -> Floats:
+        """The means of these cells' splines over Gaussians in `eta`."""
+        size = len(cells)
+        cases = np.zeros((4, size + -size % WIDTH))
+        cases[:, :size] = cells * coefficients.shape[1], self.curves.splines.scales[cells], means, deviations
+        out = np.empty(cases.shape[1])
+        sweeps.smooth(coefficients, self._rules, cases[0], cases[1], cases[2:], out)
+        return out[:size]
+
+    @cached_property
+    def _rules(self) -> sweeps.Rules:
+        return sweeps.rules_for(self.curves.knots.sharpness_in_eta)
+
+
+def combined(logliks: Floats) -> tuple[Floats, Floats]:
+    """From two estimates of each log-likelihood, one and its variance."""
+    variances = (logliks[0] - logliks[1]) ** 2 / 4
+    # The log of an unbiased estimate is low by half its variance.
+    return np.logaddexp(*logliks) - np.log(2) + np.minimum(variances, 1) / 2, variances
