@@ -1,6 +1,7 @@
 """Writing a table as a worksheet, which holds less than a table can: 15 digits, short texts, plain dates."""
 
 import io
+import traceback
 import math
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +34,7 @@ def write_workbook(table: pd.DataFrame, path: Path) -> None:
             with xlsxwriter.Workbook(packed, _SETTINGS | {"tmpdir": scratch}) as workbook:
                 _fill(workbook.add_worksheet(), table)
         except xlsxwriter.exceptions.FileCreateError as error:
+            traceback.clear_frames(error.args[0].__traceback__)  # Closes the archive while `packed` is open.
             raise error.args[0] from None  # The system's own error, such as a full disk.
     path.write_bytes(packed.getbuffer())
 

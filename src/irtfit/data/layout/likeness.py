@@ -62,7 +62,7 @@ def judge(
     if is_loner.any() or not in_pattern[is_open].all():
         is_off = held.is_off_the_scale_of(in_pattern, [re.sub(r"\d+", "#", name) for name in headers])
         # An essay's points beside binary items are off their scale too, so its correlation must decide.
-        is_doubtful = is_loner & np.array([not re.search(r"\d", name) for name in headers]) & (held.kinds > 1)
+        is_doubtful = is_loner & np.array([not re.search(r"\d", name) for name in headers]) & held.vary
         is_doubtful &= held.kinds <= _MOST_POINTS
         set_aside(
             is_off & (is_loner | ~in_pattern) & ~is_doubtful, "its name and its values are unlike the items'"
@@ -122,6 +122,8 @@ class _Values:
         self._is_answer = np.array([value not in gaps for value in values])
         self._counts = tokens.tally * self._is_answer
         self.kinds = np.count_nonzero(self._counts, axis=1)
+        self.vary = self._counts.max(axis=1) < 0.99 * self._counts.sum(axis=1)
+        """A column that is all but constant has no correlation to judge it by, and no effect on a fit."""
         meanings = [
             scale.index(v) if isinstance(v, str) and v in scale else TRUTH_WORDS.get(v, v) for v in values
         ]
