@@ -82,7 +82,9 @@ def test_exploratory(in_r):
     slopes = floats(theirs["estimates"])[:, :2]
     assert fit.n_params == theirs["n_params"]
     assert fit.loglik == pytest.approx(theirs["loglik"], abs=0.005)
-    assert_allclose(fit.model.slopes @ fit.model.slopes.T, slopes @ slopes.T, atol=0.02)
+    assert_allclose(
+        fit.model.slopes @ fit.trait_covariance @ fit.model.slopes.T, slopes @ slopes.T, atol=0.02
+    )
     assert_allclose(fit.items["se_intercept"], floats(theirs["errors"])[:, 2], rtol=0.01)
 
 

@@ -128,7 +128,7 @@ def test_a_bank_made_from_a_fits_items_scores_as_the_fit_does():
         ({"intercepts": [[0, 1], [1, 0]], "family": "grm"}, "must fall: Item_1"),
         ({"intercepts": [[1, 0], [1, 0]]}, "need family"),
         ({"covariance": -1}, "positive"),
-        ({"slopes": np.ones((2, 4))}, "at most 3 factors"),
+        ({"slopes": np.ones((2, 31))}, "at most 30 factors"),
     ],
 )
 def test_a_faulty_bank_is_refused(arguments, message):

@@ -61,8 +61,8 @@ def test_a_spec_from_toml(write):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: "4f-2pl", "1 to 3 factors, not 4"),
-        (lambda: Spec(factors=dict.fromkeys("ABCD", "q*")), "1 to 3 factors"),
+        (lambda: "31f-2pl", "1 to 30 factors, not 31"),
+        (lambda: Spec(factors=dict.fromkeys(map(str, range(31)), "q*")), "1 to 30 factors"),
         (lambda: "5pl", "The families are rasch"),
         (lambda: "2f-rasch", "cannot have exploratory factors"),
         (lambda: Spec(factors={"A": "q[1-3]", "B": "q[4-5]"}), "No factor has q6"),

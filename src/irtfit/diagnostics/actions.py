@@ -22,8 +22,8 @@ def decide(fit: Fit, table: pd.DataFrame, sizes: Floats, classical: Classical) -
     calibration = fit.model.calibration
     names, parameters = calibration.codebook.index, calibration.parameters
     standard = parameters.standard_table()[:, : parameters.layout.factors]
-    slopes = parameters.slopes
-    against = (slopes.sum(axis=1) < 0) & (-slopes.min(axis=1) > slopes.max(axis=1))
+    slopes = parameters.slopes[:, :1] if fit.spec.specific else parameters.slopes
+    against = -slopes.min(axis=1) > slopes.max(axis=1)  # On the general factor, or the item's strongest.
     by_statistic = {column: table[column].to_numpy().reshape(len(names), -1) for column in ("flagged", "p")}
     statistics = table["statistic"].unique()
     facts = classical.items.assign(

@@ -21,7 +21,10 @@ def with_readable_slopes(items: pd.DataFrame, loadings: pd.DataFrame, spec: Spec
             for prefix in ("", "se_")
         }
         return items if spec.exploratory else items.rename(columns=named)
-    main = np.zeros(len(items), dtype=np.int64) if spec.specific else _main_factors(loadings, spec)
+    if spec.specific:
+        items = items.rename(columns={"slope_1": "slope_general", "se_slope_1": "se_slope_general"})
+        return items.drop(columns=items.filter(regex=r"slope_\d+$").columns)
+    main = _main_factors(loadings, spec)
     for prefix in ("slope", "se_slope"):
         if not (slopes := items.filter(regex=rf"^{prefix}_\d+$")).empty:
             at, items = list(items).index(slopes.columns[0]), items.drop(columns=slopes.columns)

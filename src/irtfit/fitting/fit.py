@@ -12,6 +12,7 @@ from irtfit.arrays import Floats
 from irtfit.data.responses import Responses, as_responses
 from irtfit.display import Block, Displayed, table_of
 from irtfit.errors import InputError, counted, listing, warn
+from irtfit.estimation.noise import strongest_by_chance
 from irtfit.estimation.solution import Convergence, Solution
 from irtfit.files import PathLike
 from irtfit.fitting import factor_tables
@@ -23,10 +24,14 @@ from irtfit.fitting.health import diagnose
 from irtfit.fitting.item_table import context_columns
 from irtfit.fitting.model import Model
 from irtfit.inference.standard_errors import StandardErrors, standard_errors
+from irtfit.integration.interface import ACCURACY
 from irtfit.models.oblimin import Oblimin
 from irtfit.models.rotation import loadings_of
 from irtfit.models.spec import Spec, SpecLike, as_spec
 from irtfit.parallel import Progress, using
+
+_SHRUNK_AWAY = 0.4
+"""Under priors, squared loadings of this share of what chance adds to an eigenvalue are only a remnant."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -160,8 +165,9 @@ class Fit(Displayed):
             if self.is_maximum_likelihood
             else f"no AIC or BIC, which do not hold with {'priors' if self.priors else 'weights'}"
         )
+        error = f" (numerical error {record.grid_error:.2f})" if record.grid_error > ACCURACY else ""
         blocks: list[Block] = [
-            f"{self.name} on {counted(self.n_persons, 'person')}: log-likelihood {self.loglik:,.2f}, "
+            f"{self.name} on {counted(self.n_persons, 'person')}: log-likelihood {self.loglik:,.2f}{error}, "
             f"{counted(self.n_params, 'parameter')}, {criteria}. "
             f"{'Converged' if record.converged else 'NOT converged'} after {record.passes} passes "
             f"on {record.nodes:,} nodes: {record.reason}."
@@ -176,10 +182,13 @@ class Fit(Displayed):
             shown = shown.drop(columns="guessing")
         if self.model.n_factors > 1:
             shown = factor_tables.with_readable_slopes(shown, self.loadings, self.spec)
-        if shown.shape[1] > 12:  # Too wide to read; the intercepts' twins stay in `items`.
+        most_columns = 12 if self.model.n_factors <= 3 else 10
+        if shown.shape[1] > most_columns:  # Too wide to read; the intercepts' twins stay in `items`.
             shown = shown.drop(
                 columns=shown.filter(regex="difficulty" if self.model.n_factors > 1 else "intercept").columns
             )
+        if shown.shape[1] > most_columns and self.model.n_factors > 3:
+            shown = shown.drop(columns=shown.filter(regex="se_intercept").columns)
         note = f"Standard errors: {self.standard_errors().method}."
         if "factor" in shown:
             note += " The slope is that on the factor shown."
@@ -246,9 +255,7 @@ def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:
     calibration, result = calibrate(data.matrix, data.codebook, spec)
     matrix = result.sample.matrix
     statuses, warnings = diagnose(calibration, result)
-    oblimin = (
-        Oblimin.of(result.parameters.slopes) if spec.exploratory and spec.rotation == "oblimin" else None
-    )
+    oblimin = _oblimin_of(result) if spec.exploratory and spec.rotation == "oblimin" else None
     if oblimin is not None:
         calibration = replace(calibration, parameters=oblimin.applied_to(result.parameters))
     return Fit(
@@ -267,3 +274,11 @@ def fit_quietly(data: Responses, spec: Spec, jobs: int) -> Fit:
         jobs=jobs,
         _oblimin=oblimin,
     )
+
+
+def _oblimin_of(solution: Solution) -> Oblimin:
+    """The remnant of a factor that a prior has shrunk would split a real one in two, if it were rotated."""
+    layout = solution.map.layout
+    steps = float(solution.sample.cell_counts @ (layout.categories - 1)[layout.item_of_cell]) / layout.n_items
+    by_chance = strongest_by_chance(layout.n_items, steps) - 1
+    return Oblimin.of(solution.parameters.slopes, _SHRUNK_AWAY * by_chance * solution.has_priors)

@@ -26,11 +26,14 @@ class Oblimin:
     """The first factors, which are correlated. The others stay as principal axes."""
 
     @classmethod
-    def of(cls, slopes: Floats) -> "Oblimin":
-        """From varimax slopes. The largest squared loadings come first, and each factor's sum is positive."""
+    def of(cls, slopes: Floats, negligible: float = 0.0) -> "Oblimin":
+        """From varimax slopes. The largest squared loadings come first, and each factor's sum is positive.
+
+        A principal axis whose squared loadings sum to a `negligible` amount stays out of the rotation.
+        """
         loadings = loadings_of(slopes)
         squares, axes = np.linalg.eigh(loadings.T @ loadings)
-        needed = int((squares > _LEAST_SQUARES).sum())
+        needed = int((squares > max(negligible, _LEAST_SQUARES)).sum())
         turn = np.eye(len(axes)) if needed == len(axes) else axes[:, ::-1].copy()
         if needed > 1:
             turn[:, :needed] = turn[:, :needed] @ _best_turn(loadings @ turn[:, :needed])
@@ -49,8 +52,8 @@ class Oblimin:
         """The same model in this basis."""
         table = parameters.table.copy()
         table[:, : len(self.turn)] = parameters.slopes @ self.turn + 0.0
-        population = Population(parameters.population.mean, np.linalg.cholesky(self.correlations))
-        return Parameters(parameters.layout, table, population)
+        root = np.asarray(np.linalg.cholesky(self.correlations), dtype=float)
+        return Parameters(parameters.layout, table, Population(parameters.population.mean, root))
 
     def derivatives(self, slopes: Floats) -> tuple[Floats, Floats]:
         """The ways in which the turn can change, and how far each slope moves it in each way.
