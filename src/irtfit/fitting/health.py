@@ -14,6 +14,8 @@ from irtfit.integration.interface import ACCURACY
 from irtfit.models.parameter_map import STEEP_SLOPE, slope_bound
 
 OK = "ok"
+_LARGE_SAMPLING_ERROR = 2.0
+"""What AIC charges for two parameters."""
 
 
 def diagnose(calibration: Calibration, solution: Solution) -> tuple[list[str], list[str]]:
@@ -145,9 +147,12 @@ def _about_search(solution: Solution) -> list[str]:
             f"The fit did not converge: {record.reason} while the gradient was {record.gradient:.2g} "
             "standard errors long. Try a simpler model, or +prior."
         )
-    if record.grid_error > 2.5 * ACCURACY:
+    # A grid, which alone has the observed information, aims at ACCURACY. Sampling always errs by more.
+    if record.grid_error > 2.5 * ACCURACY and (
+        record.grid_error > _LARGE_SAMPLING_ERROR or solution.integrator.has_information
+    ):
         warnings.append(
-            f"The largest grid allowed leaves the log-likelihood uncertain by {record.grid_error:.2g}. "
+            f"The finest integral allowed leaves the log-likelihood uncertain by {record.grid_error:.2g}. "
             "Use fewer factors, or +prior to hold steep slopes back."
         )
     if solution.map.has_population:

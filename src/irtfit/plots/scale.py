@@ -32,7 +32,7 @@ def information(fit: Fit, ax: Axes | None = None) -> Axes:
         ax.plot(
             theta[factor],
             weights @ by_cell,
-            _LINES[factor % len(_LINES)],
+            linestyle=_LINES[factor % len(_LINES)],
             color=COLOURS[factor % len(COLOURS)],
             label=plain(name, 20),
         )
