@@ -293,3 +293,16 @@ def test_the_command_writes_what_it_prints(run, write, tmp_path):
     written = pd.read_csv(tmp_path / "out/dimensionality.csv", index_col=0)["value"]
     summary = json.loads(run("fit", THREE_PARTS, "--model", spec, "--json").out)
     assert summary["dimensionality"] == pytest.approx(written.to_dict())
+
+
+def test_a_file_of_version_1_keeps_its_varimax_basis(oblique, tmp_path):
+    varimax, path = irtfit.fit(oblique.data, Spec("2pl", 2, rotation="varimax")), tmp_path / "fit.json"
+    varimax.save(path)
+    content = json.loads(path.read_text())
+    for added in ("specific", "testlets", "rotation"):
+        del content["spec"][added]
+    content["coding"]["omitted"] = "missing"
+    path.write_text(json.dumps(content | {"format_version": 1}))
+    saved = irtfit.load(path)
+    assert saved.spec.rotation == "varimax"
+    assert_allclose(saved.scores(oblique.data), varimax.scores())
