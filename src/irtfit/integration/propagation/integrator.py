@@ -1,25 +1,38 @@
 """The integrator: EP climbs, and importance sampling checks the top and corrects the gradient."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.integration.interface import Integral, Integrator, Quadrature, Tabulation, Verification
+from irtfit.integration.propagation.correction import Correction, next_correction
 from irtfit.integration.propagation.persons import Persons, combined, runs_of
-from irtfit.integration.propagation.sampling import population_rule
+from irtfit.integration.propagation.sampling import BATCHES, marks_of, pool_for, population_rule
 from irtfit.integration.propagation.splines import Curves, Knots, fitted
-from irtfit.integration.propagation.sweeps import Sites
+from irtfit.integration.propagation.sweeps import Sites, Tolerance
 from irtfit.integration.sample import Sample
 from irtfit.parallel import map_tasks, stop_if_cancelled, sum_tasks
 
 _SPACING, _FINE_SPACING, _MOST_GROWTH = 0.6, 0.35, 1.4
-_NEARLY_SETTLED = 1e-4
-"""The sites are kept from pass to pass, so they settle further as the steps shrink."""
-_FEWEST_POINTS, _MOST_POINTS, _MOST_SAMPLING_WORK = 64, 2048, 3e9
-_GAIN_WORTH_A_CLIMB = 0.1
+_UNSETTLED_IN_ALL, _UNSETTLED_SHARE = 1e-3, 1e-2
+"""Kept sites lag behind the steps, and all in one direction. So a pass leaves little of the lag."""
+_LEAST_NOISE, _NOISE_PER_PATTERN = 0.2, 2e-5
+_HARMLESS_GAP = 4.0
+"""EP's estimates lose no more than its error changes by. One this small changes by a few hundredths."""
+_FEWEST_POINTS, _MOST_POINTS, _MOST_SAMPLING_WORK, _GAIN_OF_DOUBLING = 64, 2048, 4e9, 1.6
+_WANTED_ERROR = 0.2
 _PERSONS_PER_PARAMETER = 50
+
+
+@dataclass(frozen=True)
+class _Sampled:
+    points: int
+    loglik: float
+    error: float
+    """Its standard error."""
+    gradients: Floats | None
+    """Two independent estimates."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +43,9 @@ class Propagation(Integrator):
     knots: Knots | None = None
     points: int = _FEWEST_POINTS
     """In each of a person's two samples."""
-    correction: Floats | None = None
-    """The true gradient less EP's, near the top."""
+    correction: Correction | None = None
 
-    tolerance = 2e-3
+    tolerance = 2e-2
 
     @classmethod
     def of(cls, sample: Sample) -> "Propagation":
@@ -51,88 +63,79 @@ class Propagation(Integrator):
         return needed.points.size > self.knots.points.size
 
     def integrate(self, table: Floats) -> Integral:
+        own = self._uncorrected(table)
+        return self.correction.added_to(own, table) if self.correction else own
+
+    def _uncorrected(self, table: Floats) -> Integral:
         stop_if_cancelled()
         curves = self._curves(table)
         value, by_coefficients, by_slopes = self._pass(curves, self.sites)
-        gradient, information = curves.derivatives(table, by_coefficients, by_slopes)
-        if self.correction is not None:
-            value, gradient = value + float(np.vdot(self.correction, table)), gradient + self.correction
-        return Integral(value, gradient, information, noise=0.2 + 2e-5 * len(self.sample.weights))
+        noise = _LEAST_NOISE + _NOISE_PER_PATTERN * len(self.sample.weights)
+        return Integral(value, *curves.derivatives(table, by_coefficients, by_slopes), noise)
 
     def _pass(self, curves: Curves, sites: Sites | None) -> tuple[float, Floats, Floats]:
+        """EP's own log-likelihood, and its gradient by the splines' coefficients and by the cells' slopes."""
         (n_cells, n_knots), weights = curves.probabilities.shape, self.sample.weights
+        tolerance = Tolerance(_UNSETTLED_IN_ALL / self.sample.persons, _UNSETTLED_SHARE)
         size = n_cells * (n_knots + self.sample.layout.factors) + 1
 
-        def parts(sums: Floats) -> tuple[Floats, Floats]:
-            return sums[: n_cells * n_knots].reshape(n_cells, -1), sums[n_cells * n_knots : -1].reshape(
-                n_cells, -1
-            )
+        def parts(sums: Floats) -> dict[str, Floats]:
+            both = np.split(sums[:-1], [n_cells * n_knots])
+            return {
+                "by_coefficients": both[0].reshape(n_cells, -1),
+                "by_slopes": both[1].reshape(n_cells, -1),
+            }
 
         def sums_in(run: slice) -> Floats:
             sums = np.zeros(size)
-            by_coefficients, by_slopes = parts(sums)
-            persons = self._persons(curves, run, sites)
-            sums[-1] = persons.propagate(
-                weights[run], _NEARLY_SETTLED, by_coefficients=by_coefficients, by_slopes=by_slopes
-            )
+            sums[-1] = self._persons(curves, run, sites).propagate(weights[run], tolerance, **parts(sums))
             return sums
 
         sums = sum_tasks(sums_in, runs_of(self.sample.cells), size)
-        return float(sums[-1]), *parts(sums)
+        by_coefficients, by_slopes = parts(sums).values()
+        return float(sums[-1]), by_coefficients, by_slopes
 
     def loglik(self, table: Floats) -> float:
-        curves = self._curves(table)
-        parts = map_tasks(
-            lambda run: self._persons(curves, run, self.sites).sample(self.points)[0],
-            runs_of(self.sample.cells),
-        )
-        return float(np.add.reduce(self.sample.weights * combined(np.hstack(parts))[0]))
+        return self._sampled(self._curves(table), table, self.points).loglik
 
     def verify(self, table: Floats, loglik: float) -> Verification:
         """Take more points while the sampling error matters, and correct the gradient while that gains."""
-        curves = Knots.of(self.sample.layout, table, _FINE_SPACING).curves(self.sample.layout, table)
-        own, wanted = self.integrate(table), 0.1 + 0.002 * math.sqrt(self.sample.persons)
-        most = min(
-            _MOST_POINTS, _MOST_SAMPLING_WORK / (len(self.sites) * (8 + self.sample.layout.factors)) * 4
-        )
-        points = self.points
+        layout, points = self.sample.layout, self.points
+        curves = Knots.of(layout, table, _FINE_SPACING).curves(layout, table)
+        most = min(_MOST_POINTS, _MOST_SAMPLING_WORK / (len(self.sites) * (8 + layout.factors)))
+        is_far = self.correction is not None
+        found = self._sampled(curves, table, points, with_gradients=is_far)
         while True:
-            loglik, error, gradients = self._sampled(curves, table, points)
-            if error < wanted or 2 * points > most:
+            is_far, error = is_far or abs(found.loglik - loglik) > _HARMLESS_GAP, found.error
+            while error > _WANTED_ERROR and 2 * points <= most:
+                points, error = 2 * points, error / _GAIN_OF_DOUBLING
+            if points == found.points and is_far == (found.gradients is not None):
                 break
-            while error > wanted and 2 * points <= most:
-                points, error = 2 * points, error / 1.6
+            found = self._sampled(curves, table, points, with_gradients=is_far)
+        correction = None
+        if found.gradients is not None:
+            own = self._uncorrected(table)
+            correction = next_correction(self.correction, table, own, found.loglik, found.gradients)
+        better = None if correction is None else replace(self, points=points, correction=correction)
+        return Verification(found.loglik, found.error, 2 * points, better)
 
-        # The two samples' lacks share their signal and differ by their noise, here in standard errors.
-        lacks = gradients - own.gradient
-        ridge = (1 + 1e-9 * np.abs(own.information).max()) * np.eye(table.shape[1])
-        steps = np.linalg.solve(own.information + ridge, lacks.transpose(1, 2, 0)).transpose(2, 0, 1)
-        signal, noise = np.vdot(lacks[0], steps[1]), np.vdot(lacks[0] - lacks[1], steps[0] - steps[1]) / 4
-        if signal < _GAIN_WORTH_A_CLIMB:
-            return Verification(loglik, error, 2 * points, None)
-        correction = lacks.mean(axis=0) * signal / (signal + noise) + (
-            0 if self.correction is None else self.correction
-        )
-        return Verification(loglik, error, 2 * points, replace(self, points=points, correction=correction))
-
-    def _sampled(self, curves: Curves, table: Floats, points: int) -> tuple[float, float, Floats]:
-        """The log-likelihood, its standard error, and two independent estimates of its gradient."""
+    def _sampled(self, curves: Curves, table: Floats, points: int, with_gradients: bool = False) -> _Sampled:
         weights, logliks = self.sample.weights, np.empty((2, len(self.sample.weights)))
+        pool = pool_for(self.sample.layout.factors, points, len(weights))
 
         def sums_in(run: slice) -> Floats:
-            logliks[:, run], *parts = self._persons(curves, run, self.sites).sample(points, weights[run])
+            persons = self._persons(curves, run, self.sites)
+            logliks[:, run], *parts = persons.sample(pool, weights[run] if with_gradients else None)
             return np.concatenate(parts, axis=2)
 
-        sums, n_knots = (
-            sum_tasks(sums_in, runs_of(self.sample.cells), 2 * curves.probabilities.size),
-            curves.knots.points.size,
-        )
-        gradients = [
-            curves.derivatives(table, half[:, :n_knots].copy(), half[:, n_knots:])[0] for half in sums
-        ]
-        each, variances = combined(logliks)
-        error = math.sqrt(np.add.reduce(weights * weights * variances))
-        return float(np.add.reduce(weights * each)), error, np.array(gradients)
+        sums = sum_tasks(sums_in, runs_of(self.sample.cells), 2 * with_gradients * curves.probabilities.size)
+        gradients, n_knots = None, curves.knots.points.size
+        if with_gradients:
+            halves = [curves.derivatives(table, half[:, :n_knots].copy(), half[:, n_knots:]) for half in sums]
+            gradients = np.array([gradient for gradient, _ in halves])
+        batches = marks_of(self.sample.cells, self.sample.layout.n_cells) % BATCHES
+        error = float(np.linalg.norm(np.bincount(batches, weights * (logliks[0] - logliks[1]) / 2)))
+        return _Sampled(points, float(np.add.reduce(weights * combined(logliks))), error, gradients)
 
     def abilities(self, table: Floats) -> Floats:
         curves, of_person = self._curves(table), self.sample.pattern_of_person
@@ -144,7 +147,7 @@ class Propagation(Integrator):
     def residuals(self, table: Floats) -> Floats:
         curves = self._curves(table)
         parts = map_tasks(
-            lambda run: self._persons(curves, run).responses(_NEARLY_SETTLED)[:, 3],
+            lambda run: self._persons(curves, run).responses()[:, 3],
             runs_of(self.sample.cells),
         )
         return np.concatenate(parts)
@@ -162,7 +165,7 @@ class Propagation(Integrator):
         """Responses x columns."""
         persons, knots = self._persons(curves, run), curves.knots
         found, by_shape = (
-            persons.responses(1e-6),
+            persons.responses(),
             knots.layout.derivatives(curves.line, knots.points, curves.probabilities),
         )
         columns = [

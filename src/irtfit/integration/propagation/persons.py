@@ -9,11 +9,10 @@ from irtfit.arrays import Floats, Ints, runs
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.integration.propagation import sampling, sweeps
 from irtfit.integration.propagation.splines import Curves
-from irtfit.integration.propagation.sweeps import Sites
+from irtfit.integration.propagation.sweeps import Sites, Tolerance
 from irtfit.lanes import WIDTH
 
-SETTLED = 1e-8
-"""The squared change of a posterior in a last sweep, in standard deviations."""
+_SETTLED, NEARLY_SETTLED = Tolerance(1e-8), Tolerance(1e-5)
 _RESPONSES_PER_RUN, _LEAST_RUNS = 400_000, 4
 _LEAST_RESPONSES = 2000
 
@@ -33,7 +32,7 @@ class Persons:
     sites: Sites | None = None
     """Responses x 2, to start from. They are left at rest."""
 
-    def propagate(self, weights: Floats, tolerance: float, **wanted: Floats) -> float:
+    def propagate(self, weights: Floats, tolerance: Tolerance, **wanted: Floats) -> float:
         """EP's own log-likelihood. `wanted` are some of `sweeps.Outputs`."""
         cells, splines = self.cells, self.curves.splines
         sites = np.zeros((len(cells.answers), 2), dtype=np.float32) if self.sites is None else self.sites
@@ -46,47 +45,33 @@ class Persons:
             splines, self._rules, cells.starts, cells.answers, weights, sites, tolerance, work, out
         )
 
-    def gaussians(self, tolerance: float = SETTLED) -> tuple[Floats, Floats]:
+    def gaussians(self, tolerance: Tolerance = _SETTLED) -> tuple[Floats, Floats]:
         """The means, and the roots R of the covariances R' R."""
         persons, factors = self.cells.n_persons, self.curves.splines.slopes.shape[1]
         means, roots = np.empty((persons, factors)), np.empty((persons, factors, factors))
         self.propagate(np.ones(persons), tolerance, means=means, roots=roots)
         return means, roots
 
-    def responses(self, tolerance: float) -> Floats:
+    def responses(self) -> Floats:
         """See `sweeps.Outputs`."""
         found = np.empty((len(self.cells.answers), 4 + self.curves.splines.slopes.shape[1]))
-        self.propagate(np.ones(self.cells.n_persons), tolerance, responses=found)
+        self.propagate(np.ones(self.cells.n_persons), NEARLY_SETTLED, responses=found)
         return found
 
-    def sample(self, points: int, weights: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+    def sample(self, pool: sampling.Pool, weights: Floats | None = None) -> tuple[Floats, Floats, Floats]:
         """Two independent estimates of each log-likelihood and, with `weights`, of the gradient."""
         cells, splines = self.cells, self.curves.splines
-        (means, roots), factors = self.gaussians(1e-4), splines.slopes.shape[1]
-        pool, logliks, wanted = (
-            sampling.pool(factors, points),
-            np.empty((2, cells.n_persons)),
-            weights is not None,
-        )
-        by_coefficients = np.zeros((2, wanted * len(splines.slopes), splines.coefficients.shape[1]))
-        by_slopes = np.zeros((2, wanted * len(splines.slopes), factors))
-        marks = np.random.default_rng(0).integers(2**30, size=len(splines.slopes)).astype(float)
-        rule_of = cells.sum_of_answers(marks).astype(np.int64)
+        (means, roots), factors = self.gaussians(NEARLY_SETTLED), splines.slopes.shape[1]
+        logliks, n_cells = np.empty((2, cells.n_persons)), 0 if weights is None else len(splines.slopes)
+        by_coefficients = np.zeros((2, n_cells, splines.coefficients.shape[1]))
+        by_slopes, work = np.zeros((2, n_cells, factors)), sampling.Work.of(*pool.points.shape[1:])
+        marks = sampling.marks_of(cells, len(splines.slopes))
         for half in range(2):
             sampling.sample(
-                splines,
-                cells.starts,
-                cells.answers,
-                cells.person_weights if weights is None else weights,
-                means,
-                roots,
-                pool,
-                (rule_of ^ half) % len(pool.points),
-                sampling.Work.of(factors, points),
-                logliks[half],
-                by_coefficients[half],
-                by_slopes[half],
-            )
+                splines, cells.starts, cells.answers, cells.person_weights if weights is None else weights,
+                means, roots, pool, sampling.rules_of(marks, half, pool), work,
+                logliks[half], by_coefficients[half], by_slopes[half],
+            )  # fmt: skip
         return logliks, by_coefficients, by_slopes
 
     def smoothed(self, coefficients: Floats, cells: Ints, means: Floats, deviations: Floats) -> Floats:
@@ -103,8 +88,7 @@ class Persons:
         return sweeps.rules_for(self.curves.knots.sharpness_in_eta)
 
 
-def combined(logliks: Floats) -> tuple[Floats, Floats]:
-    """From two estimates of each log-likelihood, one and its variance."""
+def combined(logliks: Floats) -> Floats:
+    """One estimate of each log-likelihood from two. The log of an unbiased one is low by half its variance."""
     variances = (logliks[0] - logliks[1]) ** 2 / 4
-    # The log of an unbiased estimate is low by half its variance.
-    return np.logaddexp(*logliks) - np.log(2) + np.minimum(variances, 1) / 2, variances
+    return np.asarray(np.logaddexp(*logliks) - np.log(2) + np.minimum(variances, 1) / 2)

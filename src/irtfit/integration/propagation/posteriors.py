@@ -9,7 +9,8 @@ import numpy as np
 from irtfit.arrays import Floats, Ints, runs
 from irtfit.data.matrix import ResponseMatrix
 from irtfit.integration.interface import Posteriors
-from irtfit.integration.propagation.persons import Persons, combined, runs_of
+from irtfit.integration.propagation.persons import NEARLY_SETTLED, Persons, combined, runs_of
+from irtfit.integration.propagation.sampling import pool_for
 from irtfit.integration.propagation.splines import Curves, Knots
 from irtfit.integration.sample import Sample
 from irtfit.models.parameters import Parameters
@@ -39,7 +40,8 @@ class PropagatedPosteriors(Posteriors):
     def logliks(self) -> Floats:
         layout = self.parameters.layout
         points = _POINTS_FOR_LONG_TESTS if layout.n_items > _LONG_TEST * layout.factors else _POINTS
-        return self._by_person(lambda persons: combined(persons.sample(points)[0])[0])
+        pool = pool_for(layout.factors, points)
+        return self._by_person(lambda persons: combined(persons.sample(pool)[0]))
 
     def moments(self) -> tuple[Floats, Floats]:
         population = self.parameters.population
@@ -69,7 +71,10 @@ class PropagatedPosteriors(Posteriors):
 
         def both(run: slice) -> tuple[Floats, Floats]:
             persons, own = Persons(curves, cells.run(run)), asked.run(run)
-            (means, roots), wanted = persons.gaussians(1e-6), self.sample.cell_of_answer[own.answers]
+            (means, roots), wanted = (
+                persons.gaussians(NEARLY_SETTLED),
+                self.sample.cell_of_answer[own.answers],
+            )
             slopes, person = curves.splines.slopes[wanted], own.person_of_response()
             squares = sum(
                 np.einsum("rv,rv->r", roots[person, row], slopes) ** 2 for row in range(slopes.shape[1])

@@ -12,14 +12,18 @@ import numpy as np
 
 from irtfit.arrays import Floats, Ints
 from irtfit.compiling import compiled, inlined
+from irtfit.data.matrix import ResponseMatrix
 from irtfit.integration.curves import FLOOR
 from irtfit.integration.interface import Quadrature
 from irtfit.integration.propagation.splines import Splines, deposit, locate, probability_at, slope_at
 from irtfit.lanes import WIDTH, Lanes, dot, fill, load, store, total, where_below
 
-_WIDENING = 1.12
-"""A posterior's tails are heavier than its Gaussian's."""
-_POINTS_IN_A_POOL = 2**16
+_WIDENINGS, _WIDE_SHARE = (0.2, 1.5), 1 / 8
+"""A posterior's tails are heavier than its Gaussian's, with guessing far heavier. So most points are spread a
+little wider, and a few much wider: by these shares, over the root of the number of factors."""
+_FEWEST_RULES, _MOST_ENTRIES = 1024, 2**23
+BATCHES = 16
+"""Persons who share points share errors. Batches share none, so their spread measures the whole error."""
 
 
 class Pool(NamedTuple):
@@ -44,13 +48,38 @@ def normal_points(factors: int, number: int) -> Floats:
     return np.stack([half, -half], axis=2).reshape(factors, number)
 
 
-@lru_cache(maxsize=8)
-def pool(factors: int, size: int) -> Pool:
-    points = _WIDENING * normal_points(factors, _POINTS_IN_A_POOL).reshape(factors, -1, size).swapaxes(0, 1)
+def pool_for(factors: int, size: int, persons: int = 1) -> Pool:
+    """Rules of `size` points, about one for every two persons as far as memory allows."""
+    wanted = min(max(_FEWEST_RULES, persons // 2), _MOST_ENTRIES // (factors * size))
+    return _pool(factors, size, max(2 ** int(math.log2(wanted)), 2 * BATCHES))
+
+
+@lru_cache(maxsize=2)
+def _pool(factors: int, size: int, rules: int) -> Pool:
+    points = normal_points(factors, rules * size).reshape(factors, rules, size).swapaxes(0, 1)
+    narrow, wide = 1 + np.array(_WIDENINGS) / math.sqrt(factors)
+    points = points * np.where(np.arange(size) < size * _WIDE_SHARE, wide, narrow)
     squares = (points * points).sum(axis=1)
-    log_weights = -0.5 * squares * (1 - _WIDENING**-2)
+    log_weights = -0.5 * squares - np.logaddexp(
+        *(
+            math.log(share / scale**factors) - 0.5 * squares / scale**2
+            for share, scale in ((1 - _WIDE_SHARE, narrow), (_WIDE_SHARE, wide))
+        )
+    )
     log_weights -= np.log(np.exp(log_weights).sum(axis=1, keepdims=True))
     return Pool(np.ascontiguousarray(points), log_weights + 0.5 * squares)
+
+
+def rules_of(marks: Ints, half: int, rules: Pool) -> Ints:
+    """Each person's rule. Each half of each batch has a run of the pool to itself."""
+    run = len(rules.points) // (2 * BATCHES)
+    return (2 * (marks % BATCHES) + half) * run + marks // BATCHES % run
+
+
+def marks_of(cells: ResponseMatrix, n_cells: int) -> Ints:
+    """A hash of each person's responses."""
+    of_cell = np.random.default_rng(0).integers(2**30, size=n_cells).astype(float)
+    return cells.sum_of_answers(of_cell).astype(np.int64)
 
 
 class Work(NamedTuple):

@@ -37,6 +37,14 @@ Sites = NDArray[np.float32]
 """Responses x (tau, nu). Single precision halves the largest array of a fit."""
 
 
+class Tolerance(NamedTuple):
+    """For the squared change of a posterior in its last sweep, in standard deviations. Either will do."""
+
+    absolute: float
+    relative: float = 0.0
+    """To the first sweep's."""
+
+
 class Rules(NamedTuple):
     """For means over a standard normal. Rule `i` serves standard deviations up to `widest[i]`."""
 
@@ -102,7 +110,7 @@ def propagate(
     cells: Ints,
     weights: Floats,
     sites: Sites,
-    tolerance: float,
+    tolerance: Tolerance,
     work: Work,
     out: Outputs,
 ) -> float:
@@ -145,9 +153,9 @@ def _put(work: Work, row: int, at: int, value: Lanes) -> None:
 
 
 @compiled
-def _settle(splines: Splines, rules: Rules, size: int, tolerance: float, work: Work) -> float:
+def _settle(splines: Splines, rules: Rules, size: int, tolerance: Tolerance, work: Work) -> float:
     mean, last_mean = work.vectors[0], work.vectors[1]
-    damping, last_change, loglik = 1.0, math.inf, 0.0
+    damping, last_change, loglik, enough = 1.0, math.inf, 0.0, tolerance.absolute
     for _ in range(_MOST_SWEEPS):
         loglik, moved = _posterior(size, work), 0.0
         for factor in range(len(mean) if last_change < math.inf else 0):
@@ -161,8 +169,10 @@ def _settle(splines: Splines, rules: Rules, size: int, tolerance: float, work: W
             last_mean[factor] = mean[factor]
         loglik += _tilt(splines, rules, size, work)
         change = _update_sites(size, damping, work)
-        if change < tolerance:
+        if change < enough:
             break
+        if last_change == math.inf:
+            enough = max(enough, tolerance.relative * min(change, 1.0))
         damping = max(0.7 * damping, _LEAST_DAMPING) if change > 0.8 * last_change else damping
         last_change = change
     return loglik
