@@ -74,10 +74,11 @@ def _choice(result: Comparison, fit: Fit) -> list[str]:
         f"We added exploratory factors one at a time, up to {table.index[-1]}"
         + ", where the search met a limit." * bool(result.limit)
         + "." * (not result.limit),
-        f"A factor counted if it raised the gain for new persons, over the items' own proportions, by "
-        f"{LEAST_SHARE:.0%} and by a standard error, and added a scale of {ITEMS_IN_A_SCALE} or more items "
-        f"whose largest oblimin loadings were on it and at least {SALIENT_LOADING}. We kept one factor if it "
-        f"tied with the factors that counted, or gave {ONE_SCORE_SHARE:.0%} of their gain.",
+        "A factor counted if its gain for new persons exceeded its standard error and "
+        f"{LEAST_SHARE:.0%} of the mean gain per factor, and it added a scale of {ITEMS_IN_A_SCALE} or more "
+        f"items whose largest oblimin loadings were on it and at least {SALIENT_LOADING}. We kept one factor "
+        f"if it tied with the factors that counted, or gave {ONE_SCORE_SHARE:.0%} of their gain over the "
+        "items' own proportions.",
     ]
     if fit.spec.specific:
         return [*sentences, f"One factor did not, but testlets explained the rest, so we chose {fit.name}."]

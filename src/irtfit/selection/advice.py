@@ -35,6 +35,10 @@ class Advice:
         return self.gains.sum(skipna=False).dropna()
 
     @cached_property
+    def one_factor(self) -> list[str]:
+        return [name for name in self.totals.index if self.fits[name].model.n_factors == 1]
+
+    @cached_property
     def testlet(self) -> str | None:
         """The best of the models that have a general factor and specific ones."""
         names = [name for name in self.totals.index if self.fits[name].spec.specific]
@@ -69,16 +73,23 @@ class Advice:
 
     def beats(self, model: str, other: str) -> bool:
         """Whether `model` predicts new persons better, beyond a tie."""
-        differences = (self.gains[model] - self.gains[other]).to_numpy()
-        return bool(differences.sum() > verdict.TIE_IN_STANDARD_ERRORS * paired_error(differences))
+        return _is_clear(self.gains[model] - self.gains[other])
+
+    @property
+    def finds_anything(self) -> bool:
+        """Whether any model predicts new persons better than the items' own proportions, beyond a tie."""
+        return any(_is_clear(self.gains[name]) for name in self.totals.index)
 
     def _needs(self, model: str) -> bool:
         """Whether every one-factor model gives up too much of what this one gains."""
-        plain = [name for name in self.totals.index if self.fits[name].model.n_factors == 1]
         return all(
             self.totals[name] < ONE_SCORE_SHARE * self.totals[model] and self.beats(model, name)
-            for name in plain
+            for name in self.one_factor
         )
 
     def _is_general(self, model: str) -> bool:
         return bool(self.fits[model].dimensionality["ecv"] >= _LEAST_ECV)
+
+
+def _is_clear(differences: pd.Series) -> bool:
+    return bool(differences.sum() > verdict.TIE_IN_STANDARD_ERRORS * paired_error(differences.to_numpy()))

@@ -14,7 +14,7 @@ from irtfit.models.resolve import MOST_CATEGORIES_FOR_FACTORS, UnidentifiedError
 from irtfit.models.spec import MAX_FACTORS, Spec, as_spec
 from irtfit.selection.testlets import suggested_testlets
 
-_ENOUGH_FOR_FACTORS = 200
+_ENOUGH_FOR_FACTORS, _ENOUGH_WITH_PRIORS = 200, 30
 # Each candidate, and the responses that it needs for a typical item.
 _BINARY = {
     "rasch": 0,
@@ -48,12 +48,14 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
     }
     varying = np.flatnonzero(np.count_nonzero(matrix.counts, axis=1) > 1).tolist()
     if parts := suggested_testlets(codebook, [str(codebook.items[item]) for item in varying]):
-        name = f"testlet-{_family(matrix)}"
+        # Binary parts may nearly fix one another, and then their slopes run away without priors.
+        name = "testlet-2pl+prior" if is_binary else "testlet-grm"
         if len(parts) >= MAX_FACTORS:
             left_out[name] = f"it takes at most {MAX_FACTORS - 1} testlets, and there are {len(parts)}"
         else:
-            specs.append(Spec(_family(matrix), specific=parts, testlets=True, name=name))
-            if reason := why_left_out(matrix, codebook, specs[-1]):
+            priors, least = ("learned", _ENOUGH_WITH_PRIORS) if is_binary else (None, _ENOUGH_FOR_FACTORS)
+            specs.append(Spec(_family(matrix), priors=priors, name=name, specific=parts, testlets=True))
+            if reason := why_left_out(matrix, codebook, specs[-1], least):
                 left_out[name] = reason
     return [spec for spec in specs if spec.name not in left_out], left_out
 

@@ -12,7 +12,9 @@ from irtfit.selection.criteria import paired_error
 
 ONE_SCORE_SHARE = 0.9
 """Where one factor gives this much of the gain, one score is enough."""
-LEAST_SHARE, LARGE_SHARE = 0.01, 0.05
+LEAST_SHARE = 0.02
+"""Of the mean gain of the factors so far. Among many correlated scales, each adds little to the first."""
+_LARGE_SHARE = 0.05
 SALIENT_LOADING, ITEMS_IN_A_SCALE = 0.3, 3
 
 
@@ -65,14 +67,18 @@ def _adds_a_scale(table: pd.DataFrame) -> pd.Series:
     return table["scales"] > table["scales"].cummax().shift(fill_value=0)
 
 
+def _is_noticeable(table: pd.DataFrame) -> pd.Series:
+    return table["gain"] > LEAST_SHARE * table["gain"].cumsum().clip(lower=0) / table.index
+
+
 def is_real(table: pd.DataFrame) -> pd.Series:
-    """Whether each factor's gain is neither noise nor negligible, among the factors up to it."""
-    return (table["gain"] > table["se"]) & (table["gain"] >= LEAST_SHARE * table["gain"].cumsum())
+    """Whether each factor's gain is neither noise nor negligible."""
+    return _is_noticeable(table) & (table["gain"] > table["se"])
 
 
 def is_worth_another(table: pd.DataFrame) -> bool:
-    """Whether to search on. A strong pair of items is no scale, but scales may yet come after it."""
-    promising = is_real(table) & (_adds_a_scale(table) | (table["share"] >= LARGE_SHARE))
+    """Whether to search on. It is lenient, since scales may yet come after a doubtful one or a mere pair."""
+    promising = _is_noticeable(table) & (_adds_a_scale(table) | (table["share"] >= _LARGE_SHARE))
     return bool(promising.iloc[-1])
 
 

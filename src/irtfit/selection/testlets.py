@@ -6,7 +6,7 @@ from irtfit.data.codebook import Codebook
 
 # A numbered question, and then its part: b8.1, M051031A, 4(b) or s415q07t. Without the question's
 # number, as in Item.1 or reason.16, the ending only counts the items.
-_PART = re.compile(r"(.*\d)(?:[._-]\d{1,2}|[._ -]?[a-z]|\s?\([a-z]+\)|[._-]?q\d{1,2}[a-z]?)", re.IGNORECASE)
+_PART = re.compile(r"(.*?\d)(?:[._-]\d{1,2}|[._ -]?[a-z]|\s?\([a-z]+\)|[._-]?q\d{1,2}[a-z]?)", re.IGNORECASE)
 _LEAST_QUESTIONS = 3
 """With fewer, the general factor cannot be told from the questions' own."""
 

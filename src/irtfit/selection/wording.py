@@ -21,7 +21,7 @@ def search_verdict(advice: Advice, limit: str) -> str:
         reached = counted(int(advice.dimensions.index[-1]), "factor")
         sentences.append(f"The search stopped at a limit of {reached}, and more may matter: {limit}.")
     elif limit:
-        sentences.append(f"Whether the items measure more than one thing was not tested: {limit}.")
+        sentences.append(f"Whether further factors matter was not tested: {limit}.")
     return " ".join(sentences + verdict.doubts(advice.table))
 
 
@@ -54,15 +54,15 @@ def _several_scores(advice: Advice, model: str) -> list[str]:
 
 def _one_score(advice: Advice, model: str) -> list[str]:
     table, totals = advice.dimensions, advice.totals
-    if totals.max() <= 0:
-        return ["But the items seem unrelated: no model predicts better than their own proportions."]
+    if not advice.finds_anything:
+        return ["But the items may be unrelated: no model clearly beats their own proportions."]
     if model == advice.testlet:
         parts = listing(advice.fits[model].spec.specific)
+        cost = _percent(1 - max([0, *totals[advice.one_factor]]) / totals[model])
         return [
-            "One score is enough: report its general factor.",
+            "Its general factor is the one score to report.",
             f"The parts of {parts} have so much more in common that a model which ignores it gives up "
-            f"{_percent(1 - max(table['gain'].iloc[0], 0) / totals[model])} of the gain in predicting new "
-            "persons, and overstates the scores' precision.",
+            f"{cost} of the gain in predicting new persons, and overstates the scores' precision.",
         ]
     sentences = ["Among the one-factor models, it is the simplest that predicts as well as any."]
     if len(set(advice.one_score.values())) > 1:
@@ -88,14 +88,20 @@ def _one_score(advice: Advice, model: str) -> list[str]:
         sentences.append(
             f"One score is enough: a second factor adds {adds} to the prediction of new persons."
         )
-    if advice.testlet and len(table):
-        plain = table["model"].iloc[0]
-        adds = "nothing clear"
-        if advice.beats(advice.testlet, plain):
-            adds = _percent(min(1 - totals[plain] / totals[advice.testlet], 1))
-        parts = listing(advice.fits[advice.testlet].spec.specific, 4)
-        sentences.append(f"Allowing for the parts of {parts}, as {advice.testlet} does, adds {adds}.")
-    return sentences
+    return sentences + (_testlets(advice, advice.testlet) if advice.testlet else [])
+
+
+def _testlets(advice: Advice, model: str) -> list[str]:
+    """What the testlets add to the best model that lacks only them."""
+    spec, totals = advice.fits[model].spec, advice.totals
+    alike = [name for name in advice.one_factor if advice.fits[name].spec.family == spec.family]
+    if not alike:
+        return []
+    plain = str(totals[alike].idxmax())
+    adds = (
+        _percent(min(1 - totals[plain] / totals[model], 1)) if advice.beats(model, plain) else "nothing clear"
+    )
+    return [f"Allowing for the parts of {listing(spec.specific, 4)}, as {model} does, adds {adds}."]
 
 
 def _correlations(fit: Fit) -> str:
