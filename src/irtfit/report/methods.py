@@ -6,7 +6,7 @@ from irtfit.errors import counted, listing
 from irtfit.fitting.fit import Fit
 from irtfit.report.page import Part, Section, text
 from irtfit.selection.comparison import Comparison
-from irtfit.selection.dimensions import ITEMS_IN_A_SCALE, LEAST_SHARE, ONE_SCORE_SHARE, SALIENT_LOADING
+from irtfit.selection.dimensions import ITEMS_IN_A_SCALE, LEAST_GAIN, ONE_SCORE_SHARE, SALIENT_LOADING
 
 PREDICTIVE_FIT = (
     "Stenhaug, B. A., & Domingue, B. W. (2022). Predictive fit metrics for item response models. "
@@ -75,7 +75,7 @@ def _choice(result: Comparison, fit: Fit) -> list[str]:
         + ", where the search met a limit." * bool(result.limit)
         + "." * (not result.limit),
         "A factor counted if its gain for new persons exceeded its standard error and "
-        f"{LEAST_SHARE:.0%} of the mean gain per factor, and it added a scale of {ITEMS_IN_A_SCALE} or more "
+        f"{LEAST_GAIN:.0%} of the mean gain per factor, and it added a scale of {ITEMS_IN_A_SCALE} or more "
         f"items whose largest oblimin loadings were on it and at least {SALIENT_LOADING}. We kept one factor "
         f"if it tied with the factors that counted, or gave {ONE_SCORE_SHARE:.0%} of their gain over the "
         "items' own proportions.",

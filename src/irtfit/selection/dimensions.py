@@ -12,7 +12,7 @@ from irtfit.selection.criteria import paired_error
 
 ONE_SCORE_SHARE = 0.9
 """Where one factor gives this much of the gain, one score is enough."""
-LEAST_SHARE = 0.02
+LEAST_GAIN, _PROMISING_GAIN = 0.05, 0.03
 """Of the mean gain of the factors so far. Among many correlated scales, each adds little to the first."""
 _LARGE_SHARE = 0.05
 SALIENT_LOADING, ITEMS_IN_A_SCALE = 0.3, 3
@@ -67,19 +67,19 @@ def _adds_a_scale(table: pd.DataFrame) -> pd.Series:
     return table["scales"] > table["scales"].cummax().shift(fill_value=0)
 
 
-def _is_noticeable(table: pd.DataFrame) -> pd.Series:
-    return table["gain"] > LEAST_SHARE * table["gain"].cumsum().clip(lower=0) / table.index
+def _mean_gain(table: pd.DataFrame) -> pd.Series:
+    return table["gain"].cumsum().clip(lower=0) / table.index
 
 
 def is_real(table: pd.DataFrame) -> pd.Series:
     """Whether each factor's gain is neither noise nor negligible."""
-    return _is_noticeable(table) & (table["gain"] > table["se"])
+    return (table["gain"] > table["se"]) & (table["gain"] > LEAST_GAIN * _mean_gain(table))
 
 
 def is_worth_another(table: pd.DataFrame) -> bool:
     """Whether to search on. It is lenient, since scales may yet come after a doubtful one or a mere pair."""
-    promising = _is_noticeable(table) & (_adds_a_scale(table) | (table["share"] >= _LARGE_SHARE))
-    return bool(promising.iloc[-1])
+    is_noticeable = table["gain"] > _PROMISING_GAIN * _mean_gain(table)
+    return bool((is_noticeable & (_adds_a_scale(table) | (table["share"] >= _LARGE_SHARE))).iloc[-1])
 
 
 def last_to_add_a_scale(table: pd.DataFrame) -> int:
