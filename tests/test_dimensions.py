@@ -101,6 +101,15 @@ def test_the_verdict_admits_a_limit(monkeypatch):
     assert "was not tested" in irtfit.compare(scales(2, persons=80), folds=2).verdict
 
 
+def test_near_duplicates_keep_a_large_search_short(monkeypatch):
+    monkeypatch.setattr("irtfit.selection.search._MOST_RESPONSES_IF_STEEP", 0)
+    slopes = np.c_[np.r_[8, 8, np.full(18, 2.5)], np.r_[10, 10, np.zeros(18)]]
+    data = plain.ratings(500, slopes, cuts=(-1, 1)).rename(columns={"q1": "q1a", "q2": "q1b"})
+    result = irtfit.compare(data, folds=2)
+    assert "nearly fix the answers to q1" in result.left_out["testlet-grm"]
+    assert result.recommended() == result.one_score
+
+
 def test_factors_that_are_only_testlets_give_one_score():
     slopes = np.c_[np.full(9, 2.2), plain.simple_structure(3, 3, 1.8)]
     names = [f"b{question}.{part}" for question in (1, 2, 3) for part in (1, 2, 3)]

@@ -46,18 +46,23 @@ def default_candidates(matrix: ResponseMatrix, codebook: Codebook) -> tuple[list
         for spec in specs
         if (reason := why_left_out(matrix, codebook, spec, needs[spec.name]))
     }
-    varying = np.flatnonzero(np.count_nonzero(matrix.counts, axis=1) > 1).tolist()
-    if parts := suggested_testlets(codebook, [str(codebook.items[item]) for item in varying]):
-        # Binary parts may nearly fix one another, and then their slopes run away without priors.
-        name = "testlet-2pl+prior" if is_binary else "testlet-grm"
-        if len(parts) >= MAX_FACTORS:
-            left_out[name] = f"it takes at most {MAX_FACTORS - 1} testlets, and there are {len(parts)}"
-        else:
-            priors, least = ("learned", _ENOUGH_WITH_PRIORS) if is_binary else (None, _ENOUGH_FOR_FACTORS)
-            specs.append(Spec(_family(matrix), priors=priors, name=name, specific=parts, testlets=True))
-            if reason := why_left_out(matrix, codebook, specs[-1], least):
-                left_out[name] = reason
     return [spec for spec in specs if spec.name not in left_out], left_out
+
+
+def testlet_candidate(matrix: ResponseMatrix, codebook: Codebook) -> tuple[Spec | None, dict[str, str]]:
+    """The testlet model that the items suggest, if any, or else why it was left out."""
+    varying = np.flatnonzero(np.count_nonzero(matrix.counts, axis=1) > 1).tolist()
+    if not (parts := suggested_testlets(codebook, [str(codebook.items[item]) for item in varying])):
+        return None, {}
+    # Binary parts may nearly fix one another, and then their slopes run away without priors.
+    is_binary = outline(matrix)[0]
+    name = "testlet-2pl+prior" if is_binary else "testlet-grm"
+    if len(parts) >= MAX_FACTORS:
+        return None, {name: f"it takes at most {MAX_FACTORS - 1} testlets, and there are {len(parts)}"}
+    priors, least = ("learned", _ENOUGH_WITH_PRIORS) if is_binary else (None, _ENOUGH_FOR_FACTORS)
+    spec = Spec(_family(matrix), priors=priors, name=name, specific=parts, testlets=True)
+    reason = why_left_out(matrix, codebook, spec, least)
+    return (None, {name: reason}) if reason else (spec, {})
 
 
 def with_factors(matrix: ResponseMatrix, factors: int) -> Spec:

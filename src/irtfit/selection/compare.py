@@ -17,7 +17,7 @@ from irtfit.selection.candidates import default_candidates, named_candidates
 from irtfit.selection.comparison import Comparison
 from irtfit.selection.contest import Contest
 from irtfit.selection.cross_validation import POINTWISE
-from irtfit.selection.search import search_factors
+from irtfit.selection.search import search
 
 _MOST_FOLDS = 10_000
 
@@ -58,7 +58,7 @@ def compare(
     contest.enter(specs)
     limit = None
     if models is None:
-        limit, left_out = search_factors(contest, left_out)
+        limit, left_out = search(contest, left_out)
 
     fits, sums, fold_table = contest.fits, contest.sums(), contest.fold_table()
     result = Comparison(

@@ -1,17 +1,29 @@
-"""The default comparison's search: one factor more at a time, for as long as they matter."""
+"""The default comparison's search: any testlet model, and one factor more at a time while they matter."""
 
+from irtfit.errors import listing
 from irtfit.models.spec import MAX_FACTORS
-from irtfit.selection.candidates import why_left_out, with_factors
+from irtfit.selection.candidates import testlet_candidate, why_left_out, with_factors
 from irtfit.selection.contest import Contest
-from irtfit.selection.dimensions import dimension_table, is_worth_another
+from irtfit.selection.dimensions import ONE_SCORE_SHARE, dimension_table, is_worth_another
+
+_NEARLY_FIXED, _MOST_RESPONSES_IF_STEEP = 0.95, 50_000
+"""Items with this communality make a fit of three factors or more many times slower."""
 
 
-def search_factors(contest: Contest, left_out: dict[str, str]) -> tuple[str, dict[str, str]]:
+def search(contest: Contest, left_out: dict[str, str]) -> tuple[str, dict[str, str]]:
     """Go on from the default candidates. Returns any limit that cut it short, and all that was left out."""
+    matrix, codebook = contest.matrix, contest.data.codebook
+    too_steep = _why_too_steep(contest)
+    testlet, unsuited = testlet_candidate(matrix, codebook)
+    left_out = left_out | unsuited
+    if testlet and too_steep:
+        left_out[testlet.name] = too_steep
+    elif testlet:
+        contest.enter([testlet])
     for factors in range(2, MAX_FACTORS + 1):
-        spec = with_factors(contest.matrix, factors)
+        spec = with_factors(matrix, factors)
         if spec.name not in contest.fits:
-            if reason := why_left_out(contest.matrix, contest.data.codebook, spec):
+            if reason := why_left_out(matrix, codebook, spec) or too_steep:
                 return f"{spec.name} was left out, as {reason}", left_out | {spec.name: reason}
             contest.enter([spec])
         gains = contest.gains()
@@ -20,3 +32,15 @@ def search_factors(contest: Contest, left_out: dict[str, str]) -> tuple[str, dic
         if not is_worth_another(dimension_table(contest.fits, gains)):
             return "", left_out
     return "irtfit fits no more", left_out
+
+
+def _why_too_steep(contest: Contest) -> str:
+    """Slow fits are not worth it where the second factor was minor, and rested on near-duplicates."""
+    fit = contest.fits.get(with_factors(contest.matrix, 2).name)
+    if fit is None or len(contest.matrix.answers) <= _MOST_RESPONSES_IF_STEEP:
+        return ""
+    communalities = (fit.loadings @ fit.trait_covariance * fit.loadings.to_numpy()).sum(axis=1)
+    steep = communalities.index[communalities > _NEARLY_FIXED]
+    if steep.empty or dimension_table(contest.fits, contest.gains())["share"].get(1, 0) < ONE_SCORE_SHARE:
+        return ""
+    return f"it is slow where other items nearly fix the answers to {listing(steep, 3)}"

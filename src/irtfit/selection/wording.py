@@ -16,7 +16,7 @@ def search_verdict(advice: Advice, limit: str) -> str:
     if advice.several_scores:
         sentences += _several_scores(advice, advice.several_scores)
     elif one := advice.one_score.get("persons"):
-        sentences += _one_score(advice, one)
+        sentences += _one_score(advice, one, limit)
     if limit and len(advice.dimensions) > 1:
         reached = counted(int(advice.dimensions.index[-1]), "factor")
         sentences.append(f"The search stopped at a limit of {reached}, and more may matter: {limit}.")
@@ -52,7 +52,7 @@ def _several_scores(advice: Advice, model: str) -> list[str]:
     return sentences
 
 
-def _one_score(advice: Advice, model: str) -> list[str]:
+def _one_score(advice: Advice, model: str, limit: str) -> list[str]:
     table, totals = advice.dimensions, advice.totals
     if not advice.finds_anything:
         return ["But the items may be unrelated: no model clearly beats their own proportions."]
@@ -73,7 +73,7 @@ def _one_score(advice: Advice, model: str) -> list[str]:
         kept = _percent(max(table["gain"].iloc[0], 0) / totals[fit.name])
         minor = sorted(filter(None, items_by_factor(fit).values()), key=len, reverse=True)[1:]
         sentences.append(
-            f"One score is enough: one factor gives {kept} of what {fit.name} gains in predicting "
+            f"One score {'seems' if limit else 'is'} enough: one factor gives {kept} of what {fit.name} gains in predicting "
             "new persons."
         )
         if minor:
