@@ -6,6 +6,7 @@ slowly even while a slope runs away or an asymptote slides along a curved ridge,
 remembered steps stay useful. It takes about a third of the passes that raw coordinates do.
 """
 
+from collections import deque
 from collections.abc import Callable
 from enum import StrEnum
 
@@ -19,7 +20,8 @@ from irtfit.models.parameter_map import ParameterMap
 from irtfit.models.rescaling import Rescalings
 
 MOST_PASSES = 2000
-_MEMORY = 30
+_MEMORY, _ITEMS_PER_PERSON = 30, 1000
+_PATIENCE, _LEVEL = 40, 0.01
 _LEAST_RELIABILITY = 0.02
 
 
@@ -69,7 +71,10 @@ class LBFGS:
         self.passes = 0
         self.gradient_length = np.inf
         """Squared and in standard errors: twice the gain that one more Newton step would bring."""
-        self._move_scale = persons**-0.5
+        self._persons, items = persons, parameter_map.layout.n_items
+        self._outnumbering = items / (items + _ITEMS_PER_PERSON * persons)
+        """Where items far outnumber persons, the trait's scale waits for the items to settle, whose
+        errors would otherwise swamp what the persons say about it."""
         self._free = parameter_map.free.astype(float)
         self._no_normals = np.empty((0, *self._free.shape))
         self._steps, self._changes = np.empty((2, _MEMORY, self._free.size))
@@ -91,9 +96,13 @@ class LBFGS:
 
         point = visit(x)
         metric, faces = self._metric(point, bounds)
+        values = deque([-np.inf], maxlen=_PATIENCE)
         while self.passes < MOST_PASSES:
             step, rise = self._direction(point, metric, faces)
-            if self.gradient_length < tolerance and rise < tolerance:
+            values.append(point.value)
+            # Under noise, a gradient may never fall to the tolerance, so a long run without gain will do.
+            has_levelled = point.noise > 0 and max(point.value - values[0], self.gradient_length) < _LEVEL
+            if has_levelled or (self.gradient_length < tolerance and rise < tolerance):
                 return point, Stop.GRADIENT
             better = self._line_search(visit, point, step, metric, bounds)
             if better is None:
@@ -132,7 +141,7 @@ class LBFGS:
             point.x[items, :factors],
             self._map.layout.information_on_eta(point.information[items]),
         )
-        strengths, axes = np.linalg.eigh((slopes.T * by_eta) @ slopes * self._move_scale**2)
+        strengths, axes = np.linalg.eigh((slopes.T * by_eta) @ slopes / self._persons)
         shrink = np.eye(point.x.shape[1])
         reliabilities = np.maximum(strengths / (1 + strengths), _LEAST_RELIABILITY)
         shrink[:factors, :factors] = axes * np.sqrt(reliabilities) @ axes.T
@@ -163,7 +172,8 @@ class LBFGS:
             normals, pushes = metric.push_inside(Faces(faces.outward, overshoot), gradient.copy())
             direction.orthonormalise(normals, pushes)
 
-        moves = metric.of_steps(self._rescalings.moves(point.x)) * self._move_scale
+        unrest = self._outnumbering * float(flat @ flat)
+        moves = metric.of_steps(self._rescalings.moves(point.x)) * (self._persons + unrest) ** -0.5
         kept, step = min(self._remembered, _MEMORY), np.empty(len(flat))
         self.gradient_length = direction.ascent_direction(
             flat, moves, self._free, normals, self._steps[:kept], self._changes[:kept],

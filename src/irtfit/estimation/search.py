@@ -13,7 +13,7 @@ from irtfit.estimation.objective import Evaluation, evaluate
 from irtfit.integration.interface import Integrator
 from irtfit.models.parameter_map import ParameterMap, slope_bound
 
-_ROUGH_TOLERANCE, _ROUGH_SLOPE_BOUND = 2e-2, 6.0
+_ROUGH_TOLERANCE, _ROUGH_TOLERANCE_PER_PARAMETER, _ROUGH_SLOPE_BOUND = 2e-2, 5e-6, 6.0
 _MOST_REFINEMENTS = 8
 _MOST_PRIOR_ROUNDS = 30
 _NOTICEABLE_CHANGE = 0.3
@@ -46,6 +46,7 @@ class Search:
 
     def approach(self, tolerance: float = _ROUGH_TOLERANCE) -> None:
         """Get near the top cheaply, learning any priors on the way."""
+        tolerance = max(tolerance, _ROUGH_TOLERANCE_PER_PARAMETER * self.x.size)
         for _ in range(_MOST_PRIOR_ROUNDS):
             top, _ = self.climb(tolerance, rough=self.map.layout.factors > 1)
             if self.prior is None:
@@ -57,19 +58,20 @@ class Search:
     def finish(self) -> Outcome:
         """Climb to the top, and refine the integrator until a finer one agrees with it."""
         for left in reversed(range(_MOST_REFINEMENTS)):
-            top, stop = self.climb(self.integrator.tolerance)
+            top, stop = self.climb()
             check = self.integrator.verify(self.table, top.loglik)
             if check.better is None or not left:
                 break
             self.integrator = check.better
         return Outcome(check.loglik, check.error, check.nodes, stop)
 
-    def climb(self, tolerance: float, rough: bool = False) -> tuple[Evaluation, Stop]:
+    def climb(self, tolerance: float | None = None, rough: bool = False) -> tuple[Evaluation, Stop]:
         bounds = Bounds(self.map, _ROUGH_SLOPE_BOUND if rough else slope_bound(self.map.layout.factors))
         self.prior = self.prior and self.prior.linked_to(self.x)
         while True:
             self.integrator = self.integrator.prepared(self.table, rough)
-            top, stop = self.optimiser.climb(self.objective, self.x, bounds, tolerance, self._watch_growth())
+            wanted = tolerance or self.integrator.tolerance
+            top, stop = self.optimiser.climb(self.objective, self.x, bounds, wanted, self._watch_growth())
             self.x = top.x
             if stop is not Stop.OUTGROWN:
                 return top, stop

@@ -76,8 +76,11 @@ class Integrator(ABC):
 
     sample: Sample
     has_information = False
-    tolerance = 1e-5
-    """For the squared length of the gradient at a maximum, measured in standard errors."""
+
+    @property
+    def tolerance(self) -> float:
+        """For the squared length of the gradient at a maximum, measured in standard errors."""
+        return 1e-5
 
     @abstractmethod
     def prepared(self, table: Floats, rough: bool = False) -> "Integrator":

@@ -12,7 +12,7 @@ import numpy as np
 from irtfit.arrays import Floats
 from irtfit.integration.interface import Integral
 
-_FIRST_STIFFNESS, _STIFFENING, _MOST_STIFFNESS = 0.02, 5.0, 1.0
+_FIRST_STIFFNESS, _STIFFENING, _SLACKENING, _MOST_STIFFNESS = 0.02, 5.0, 3.0, 1.0
 """As shares of the items' own information."""
 _GAIN_WORTH_A_CLIMB = 0.08
 
@@ -36,7 +36,7 @@ class Correction:
 def next_correction(
     last: Correction | None, table: Floats, own: Integral, loglik: float, gradients: Floats
 ) -> Correction | None:
-    """The one to climb with, or None at the top. `gradients` are two independent estimates of the true one."""
+    """The one to climb with, or None at the top. `gradients` are two independent samples of the true one."""
     stiffness = last.stiffness if last else _FIRST_STIFFNESS
     if last and abs(loglik - last.loglik) < _GAIN_WORTH_A_CLIMB:
         return None
@@ -55,4 +55,4 @@ def next_correction(
     if shared < _GAIN_WORTH_A_CLIMB / 4:
         return None
     tilt = so_far + lacks.mean(axis=0) * shared / (shared + noise)
-    return Correction(table, loglik, tilt, own.information, stiffness)
+    return Correction(table, loglik, tilt, own.information, stiffness / _SLACKENING if last else stiffness)

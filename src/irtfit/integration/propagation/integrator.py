@@ -18,8 +18,9 @@ _SPACING, _FINE_SPACING, _MOST_GROWTH = 0.6, 0.35, 1.4
 _UNSETTLED_IN_ALL, _UNSETTLED_SHARE = 1e-3, 1e-2
 """Kept sites lag behind the steps, and all in one direction. So a pass leaves little of the lag."""
 _LEAST_NOISE, _NOISE_PER_PATTERN = 0.2, 2e-5
-_HARMLESS_GAP = 4.0
-"""EP's estimates lose no more than its error changes by. One this small changes by a few hundredths."""
+_MILD_SLOPE, _MILD_TOLERANCE, _RIDGE_TOLERANCE = 4.0, 2e-2, 3e-4
+_HARMLESS_GAP, _PERSONS_WITH_A_GAP = 4.0, 5000
+"""EP's estimates lose no more than its error changes by. With mild items, that is a few hundredths of it."""
 _FEWEST_POINTS, _MOST_POINTS, _MOST_SAMPLING_WORK, _GAIN_OF_DOUBLING = 64, 2048, 4e9, 1.6
 _WANTED_ERROR = 0.2
 _PERSONS_PER_PARAMETER = 50
@@ -45,14 +46,21 @@ class Propagation(Integrator):
     """In each of a person's two samples."""
     correction: Correction | None = None
 
-    tolerance = 2e-2
+    is_mild: bool = True
+    """No asymptote and no steep slope. The top is then round, and EP is near it."""
+
+    @property
+    def tolerance(self) -> float:
+        return _MILD_TOLERANCE if self.is_mild else _RIDGE_TOLERANCE
 
     @classmethod
     def of(cls, sample: Sample) -> "Propagation":
         return cls(sample, np.zeros((len(sample.cells.answers), 2), dtype=np.float32))
 
     def prepared(self, table: Floats, rough: bool = False) -> "Propagation":
-        return replace(self, knots=Knots.of(self.sample.layout, table, _SPACING))
+        layout = self.sample.layout
+        is_mild = not layout.extras and np.linalg.norm(table[:, : layout.factors], axis=1).max() < _MILD_SLOPE
+        return replace(self, knots=Knots.of(layout, table, _SPACING), is_mild=bool(is_mild))
 
     def on(self, sample: Sample) -> "Propagation":
         return Propagation.of(sample)
@@ -103,10 +111,14 @@ class Propagation(Integrator):
         layout, points = self.sample.layout, self.points
         curves = Knots.of(layout, table, _FINE_SPACING).curves(layout, table)
         most = min(_MOST_POINTS, _MOST_SAMPLING_WORK / (len(self.sites) * (8 + layout.factors)))
-        is_far = self.correction is not None
+        is_last = self.is_mild and self.correction is not None  # One correction is enough there.
+        is_far = not is_last and (not self.is_mild or self.sample.persons > _PERSONS_WITH_A_GAP)
         found = self._sampled(curves, table, points, with_gradients=is_far)
         while True:
-            is_far, error = is_far or abs(found.loglik - loglik) > _HARMLESS_GAP, found.error
+            is_far, error = (
+                is_far or (not is_last and abs(found.loglik - loglik) > _HARMLESS_GAP),
+                found.error,
+            )
             while error > _WANTED_ERROR and 2 * points <= most:
                 points, error = 2 * points, error / _GAIN_OF_DOUBLING
             if points == found.points and is_far == (found.gradients is not None):

@@ -89,6 +89,6 @@ class Persons:
 
 
 def combined(logliks: Floats) -> Floats:
-    """One estimate of each log-likelihood from two. The log of an unbiased one is low by half its variance."""
+    """Each log-likelihood from two estimates. The log of an unbiased one is low by half its variance."""
     variances = (logliks[0] - logliks[1]) ** 2 / 4
     return np.asarray(np.logaddexp(*logliks) - np.log(2) + np.minimum(variances, 1) / 2)

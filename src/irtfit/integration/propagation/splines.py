@@ -84,7 +84,12 @@ class Curves:
         information = to_table @ on_line @ to_table.swapaxes(1, 2)
         across = np.eye(factors) - along[:, :, None] * along[:, None]
         information[:, :factors, :factors] += layout.information_on_eta(on_line)[:, None, None] * across
-        return np.hstack([layout.sum_by_item(by_slopes), gradient[:, 1:]]), information
+
+        # The knots stretch with the slopes, so the line has the splines' exact derivative along them.
+        slopes = layout.sum_by_item(by_slopes)
+        lack = gradient[:, :1] - (slopes * along).sum(axis=1, keepdims=True)
+        slopes += along * lack * (self.line[:, :1] > _LEAST_LENGTH)
+        return np.hstack([slopes, gradient[:, 1:]]), information
 
 
 def _along_the_slopes(layout: Layout, table: Floats) -> Floats:

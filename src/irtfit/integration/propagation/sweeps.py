@@ -23,8 +23,11 @@ from irtfit.integration.propagation.splines import Splines, deposit, locate, pro
 from irtfit.lanes import WIDTH, Lanes, dot, fill, load, square_root, store, total, where_below
 
 _MOST_SWEEPS, _LEAST_DAMPING = 300, 0.1
+_SHORT_TEST = 20
 _REACH = 2.0
 """The farthest that a sweep may move a mean."""
+_WEIGHT_OF_PULL = 0.02
+"""On a very long test, a mean that is all but settled still pulls hard on the items' common scale."""
 _LEAST_PIVOT, _LEAST_SHARE, _LEAST_VARIANCE = 0.1, 0.02, 1e-8
 """Sites may be negative where a curve has an asymptote. These keep each Gaussian proper."""
 
@@ -172,7 +175,7 @@ def _settle(splines: Splines, rules: Rules, size: int, tolerance: Tolerance, wor
         if change < enough:
             break
         if last_change == math.inf:
-            enough = max(enough, tolerance.relative * min(change, 1.0))
+            enough = max(enough, tolerance.relative * min(change, _SHORT_TEST / size))
         damping = max(0.7 * damping, _LEAST_DAMPING) if change > 0.8 * last_change else damping
         last_change = change
     return loglik
@@ -288,7 +291,8 @@ def _update_sites(size: int, damping: float, work: Work) -> float:
     change = of_variance * of_variance / factors
     for factor in range(factors):
         pull = dot(work.slopes, factor * width, work.rows, _SPARE * width, size)
-        change += pull * dot(work.spread, factor * width, work.rows, _SPARE * width, size)
+        move = dot(work.spread, factor * width, work.rows, _SPARE * width, size)
+        change += pull * (move + _WEIGHT_OF_PULL * pull)
     return change
 
 
