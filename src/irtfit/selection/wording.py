@@ -73,8 +73,8 @@ def _one_score(advice: Advice, model: str, limit: str) -> list[str]:
         kept = _percent(max(table["gain"].iloc[0], 0) / totals[fit.name])
         minor = sorted(filter(None, items_by_factor(fit).values()), key=len, reverse=True)[1:]
         sentences.append(
-            f"One score {'seems' if limit else 'is'} enough: one factor gives {kept} of what {fit.name} gains in predicting "
-            "new persons."
+            f"One score {'seems' if limit else 'is'} enough: one factor gives {kept} of what {fit.name} "
+            "gains in predicting new persons."
         )
         if minor:
             groups = "; ".join(listing(items, _MOST_ITEMS_NAMED) for items in minor)
