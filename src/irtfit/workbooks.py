@@ -1,8 +1,8 @@
 """Writing a table as a worksheet, which holds less than a table can: 15 digits, short texts, plain dates."""
 
 import io
-import traceback
 import math
+import traceback
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory

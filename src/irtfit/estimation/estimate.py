@@ -19,8 +19,11 @@ _HIGHER = 0.01
 _FLAT_SLOPE, _MOST_ITEMS_FOR_RANDOM_STARTS, _RANDOM_STARTS = 0.35, 100, 3
 
 
-def estimate(sample: Sample, parameter_map: ParameterMap, priors: Priors) -> Solution:
-    attempts = _Attempts(sample, priors)
+def estimate(
+    sample: Sample, parameter_map: ParameterMap, priors: Priors, is_reported: bool = True
+) -> Solution:
+    """Unless it `is_reported`, a sampled log-likelihood keeps whatever error its first sample has."""
+    attempts = _Attempts(sample, priors, is_reported)
     best, outcome = attempts.best(within_supports(parameter_map, priors))
     passes = sum(search.optimiser.passes for search in attempts.searches)
     return Solution.at_the_end_of(best, outcome, _oriented(best), passes, len(attempts.searches))
@@ -29,8 +32,8 @@ def estimate(sample: Sample, parameter_map: ParameterMap, priors: Priors) -> Sol
 class _Attempts:
     """The searches of one fit."""
 
-    def __init__(self, sample: Sample, priors: Priors) -> None:
-        self._sample, self._priors = sample, priors
+    def __init__(self, sample: Sample, priors: Priors, is_reported: bool) -> None:
+        self._sample, self._priors, self._is_reported = sample, priors, is_reported
         self.searches: list[Search] = []
 
     def best(self, parameter_map: ParameterMap) -> tuple[Search, Outcome]:
@@ -44,16 +47,16 @@ class _Attempts:
         else:
             start = signed_start if self._priors == "learned" else plain_start
             first = self._begin(parameter_map, start(self._sample, parameter_map))
-        best = first, first.finish()
+        best = first, first.finish(self._is_reported)
         for x in self._rival_starts(first):
             rival = self._begin(parameter_map, x)
-            outcome = rival.finish()
+            outcome = rival.finish(self._is_reported)
             best = (rival, outcome) if outcome.loglik > best[1].loglik + _HIGHER else best
         if parameter_map.layout.extras and not self._priors and (late := _freed_last(parameter_map)).any():
             simpler = self.best(parameter_map.holding(late, parameter_map.lower))[0]
             freed = Search(simpler.integrator, parameter_map, None, simpler.x)
             self.searches.append(freed)
-            best = max((freed, freed.finish()), best, key=lambda found: found[1].loglik)
+            best = max((freed, freed.finish(self._is_reported)), best, key=lambda found: found[1].loglik)
         return best
 
     def _search(self, parameter_map: ParameterMap, x: Floats) -> Search:

@@ -55,11 +55,11 @@ class Search:
             if has_settled:
                 break
 
-    def finish(self) -> Outcome:
+    def finish(self, is_reported: bool = True) -> Outcome:
         """Climb to the top, and refine the integrator until a finer one agrees with it."""
         for left in reversed(range(_MOST_REFINEMENTS)):
             top, stop = self.climb()
-            check = self.integrator.verify(self.table, top.loglik)
+            check = self.integrator.verify(self.table, top.loglik, is_reported)
             if check.better is None or not left:
                 break
             self.integrator = check.better

@@ -208,16 +208,17 @@ def _resolve(
 
 
 def calibrate(
-    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, constant_items: bool = True
+    matrix: ResponseMatrix, codebook: Codebook, spec: Spec, is_fold: bool = False
 ) -> tuple[Calibration, Solution]:
     """Fit `spec` to these responses alone. Whole fits, folds and replications all come through here.
 
-    With `constant_items`, a model with priors also fits the items that everybody answered alike.
+    A model with priors also fits the items that everybody answered alike, except in a fold.
     """
     matrix = with_standard_weights(matrix)
-    has_category, parameter_map = _resolve(matrix, codebook, spec, constant_items)
+    has_category, parameter_map = _resolve(matrix, codebook, spec, constant_items=not is_fold)
     sample = Sample(matrix, parameter_map.layout, _cells_of(has_category, parameter_map.layout))
-    solution = estimate(sample, with_finite_mean(parameter_map, sample.cell_counts), spec.priors)
+    parameter_map = with_finite_mean(parameter_map, sample.cell_counts)
+    solution = estimate(sample, parameter_map, spec.priors, is_reported=not is_fold)
     return Calibration(codebook, matrix.counts, has_category, solution.parameters), solution
 
 

@@ -16,8 +16,8 @@ from irtfit.models.layout import Layout
 from irtfit.models.parameters import Parameters
 
 _SHORT_TEST, _USUAL_SLOPE, _USUAL_SPACING, _USUAL_RADIUS = 100, 1.5, 1.3, 5.5
-_MOST_WORK_IN_THREE_DIMENSIONS = 3e8
-"""Nodes times responses, which is about 20 ms for a pass."""
+_MOST_WORK_IN_THREE_DIMENSIONS = 1e8
+"""Nodes times responses, which is about 7 ms for a pass."""
 _MOST_NODES_IN_THREE_DIMENSIONS = 6000
 
 

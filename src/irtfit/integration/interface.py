@@ -103,8 +103,8 @@ class Integrator(ABC):
         """Accurate enough to choose between maxima."""
 
     @abstractmethod
-    def verify(self, table: Floats, loglik: float) -> Verification:
-        """Check what `integrate` gave at a maximum."""
+    def verify(self, table: Floats, loglik: float, is_reported: bool = True) -> Verification:
+        """Check what `integrate` gave at a maximum. Unless it `is_reported`, only the estimates matter."""
 
     @abstractmethod
     def abilities(self, table: Floats) -> Floats:

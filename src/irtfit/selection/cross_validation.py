@@ -50,7 +50,7 @@ def run_fold(matrix: ResponseMatrix, codebook: Codebook, spec: Spec, split: Spli
     training, held_out = split.sets(matrix)
     try:
         # So that every model meets an answer that its training set lacked with the same rule.
-        calibration, result = calibrate(training, codebook, spec, constant_items=False)
+        calibration, result = calibrate(training, codebook, spec, is_fold=True)
     except InputError as error:
         return FoldResult({}, False, 0, str(error))
     converged, unseen = result.convergence.converged, int(calibration.count_unseen(held_out).sum())

@@ -100,7 +100,7 @@ class GridIntegrator(Integrator):
     def loglik(self, table: Floats) -> float:
         return self.patterns.total(self._means(table, self._grid(table, self.spacing, self.radius)).logliks)
 
-    def verify(self, table: Floats, loglik: float) -> Verification:
+    def verify(self, table: Floats, loglik: float, is_reported: bool = True) -> Verification:
         finer = self._grid(table, _FINER * self.spacing, self.radius + _WIDER)
         checked = self.patterns.total(self._means(table, finer).logliks)
         error, better = abs(checked - loglik), None

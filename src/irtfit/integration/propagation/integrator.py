@@ -6,7 +6,7 @@ import numpy as np
 
 from irtfit.arrays import Floats
 from irtfit.integration.interface import Integral, Integrator, Quadrature, Tabulation, Verification
-from irtfit.integration.propagation.correction import Correction, next_correction
+from irtfit.integration.propagation.correction import GAIN_WORTH_A_CLIMB, Correction
 from irtfit.integration.propagation.persons import Persons, combined, runs_of
 from irtfit.integration.propagation.sampling import BATCHES, marks_of, pool_for, population_rule
 from irtfit.integration.propagation.splines import Curves, Knots, fitted
@@ -18,11 +18,11 @@ _SPACING, _FINE_SPACING, _MOST_GROWTH = 0.6, 0.35, 1.4
 _UNSETTLED_IN_ALL, _UNSETTLED_SHARE = 1e-3, 1e-2
 """Kept sites lag behind the steps, and all in one direction. So a pass leaves little of the lag."""
 _LEAST_NOISE, _NOISE_PER_PATTERN = 0.2, 2e-5
-_MILD_SLOPE, _MILD_TOLERANCE, _RIDGE_TOLERANCE = 4.0, 2e-2, 3e-4
+_MILD_SLOPE, _TOLERANCE, _RIDGE_TOLERANCE = 4.0, 2e-2, 2e-3
 _HARMLESS_GAP, _PERSONS_WITH_A_GAP = 4.0, 5000
 """EP's estimates lose no more than its error changes by. With mild items, that is a few hundredths of it."""
 _FEWEST_POINTS, _MOST_POINTS, _MOST_SAMPLING_WORK, _GAIN_OF_DOUBLING = 64, 2048, 4e9, 1.6
-_WANTED_ERROR = 0.2
+_WANTED_ERROR, _POINTS_TO_CLIMB = 0.2, 128
 _PERSONS_PER_PARAMETER = 50
 
 
@@ -45,13 +45,15 @@ class Propagation(Integrator):
     points: int = _FEWEST_POINTS
     """In each of a person's two samples."""
     correction: Correction | None = None
+    is_sampled: bool = False
+    """EP only guides the sampling, which gives every value and gradient."""
 
     is_mild: bool = True
     """No asymptote and no steep slope. The top is then round, and EP is near it."""
 
     @property
     def tolerance(self) -> float:
-        return _MILD_TOLERANCE if self.is_mild else _RIDGE_TOLERANCE
+        return _RIDGE_TOLERANCE if self.is_sampled else _TOLERANCE
 
     @classmethod
     def of(cls, sample: Sample) -> "Propagation":
@@ -72,6 +74,12 @@ class Propagation(Integrator):
 
     def integrate(self, table: Floats) -> Integral:
         own = self._uncorrected(table)
+        if self.is_sampled:
+            found = self._sampled(self._curves(table), table, min(self.points, _POINTS_TO_CLIMB), True)
+            assert found.gradients is not None
+            return Integral(
+                found.loglik, found.gradients.mean(axis=0), own.information, own.noise + found.error
+            )
         return self.correction.added_to(own, table) if self.correction else own
 
     def _uncorrected(self, table: Floats) -> Integral:
@@ -106,30 +114,35 @@ class Propagation(Integrator):
     def loglik(self, table: Floats) -> float:
         return self._sampled(self._curves(table), table, self.points).loglik
 
-    def verify(self, table: Floats, loglik: float) -> Verification:
-        """Take more points while the sampling error matters, and correct the gradient while that gains."""
+    def verify(self, table: Floats, loglik: float, is_reported: bool = True) -> Verification:
+        """Sample the log-likelihood, with more points while its error matters. See `_better` for the rest."""
         layout, points = self.sample.layout, self.points
         curves = Knots.of(layout, table, _FINE_SPACING).curves(layout, table)
-        most = min(_MOST_POINTS, _MOST_SAMPLING_WORK / (len(self.sites) * (8 + layout.factors)))
-        is_last = self.is_mild and self.correction is not None  # One correction is enough there.
-        is_far = not is_last and (not self.is_mild or self.sample.persons > _PERSONS_WITH_A_GAP)
-        found = self._sampled(curves, table, points, with_gradients=is_far)
+        most = is_reported * min(_MOST_POINTS, _MOST_SAMPLING_WORK / (len(self.sites) * (8 + layout.factors)))
+        may_correct = self.correction is None and not self.is_sampled and not layout.extras
+        is_far = not self.is_mild or self.sample.persons > _PERSONS_WITH_A_GAP
+        found = self._sampled(curves, table, points, with_gradients=may_correct and is_far)
         while True:
-            is_far, error = (
-                is_far or (not is_last and abs(found.loglik - loglik) > _HARMLESS_GAP),
-                found.error,
-            )
+            is_far, error = is_far or abs(found.loglik - loglik) > _HARMLESS_GAP, found.error
             while error > _WANTED_ERROR and 2 * points <= most:
                 points, error = 2 * points, error / _GAIN_OF_DOUBLING
-            if points == found.points and is_far == (found.gradients is not None):
-                break
-            found = self._sampled(curves, table, points, with_gradients=is_far)
-        correction = None
+            if points == found.points and (may_correct and is_far) == (found.gradients is not None):
+                return Verification(
+                    found.loglik, found.error, 2 * points, self._better(table, found, is_reported)
+                )
+            found = self._sampled(curves, table, points, with_gradients=may_correct and is_far)
+
+    def _better(self, table: Floats, found: _Sampled, is_reported: bool) -> "Propagation | None":
+        """One correction serves mild items. Where EP is far out, the climb goes on by sampling alone."""
         if found.gradients is not None:
-            own = self._uncorrected(table)
-            correction = next_correction(self.correction, table, own, found.loglik, found.gradients)
-        better = None if correction is None else replace(self, points=points, correction=correction)
-        return Verification(found.loglik, found.error, 2 * points, better)
+            correction = Correction.of(table, self._uncorrected(table), found.loglik, found.gradients)
+            return correction and replace(self, points=found.points, correction=correction)
+        has_moved = self.correction and abs(found.loglik - self.correction.loglik) > 2 * GAIN_WORTH_A_CLIMB
+        if not self.is_sampled and (
+            self.sample.layout.extras or (is_reported and has_moved and not self.is_mild)
+        ):
+            return replace(self, points=found.points, correction=None, is_sampled=True)
+        return None
 
     def _sampled(self, curves: Curves, table: Floats, points: int, with_gradients: bool = False) -> _Sampled:
         weights, logliks = self.sample.weights, np.empty((2, len(self.sample.weights)))
