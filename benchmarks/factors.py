@@ -62,14 +62,15 @@ def forced():
             grid = GridIntegrator.of(solution.sample).prepared(solution.table)
             there = grid.verify(solution.table, 0.0).loglik
         print(
-            f"{name} {model}: errs by {found.loglik - there:+.2f} (stated {found.convergence.grid_error:.2f}), "
+            f"{name} {model}: errs by {found.loglik - there:+.2f} "
+            f"(stated {found.convergence.grid_error:.2f}), "
             f"loses {exact.loglik - there:.2f}, steepest slope {np.nanmax(np.abs(exact.model.slopes)):.1f}",
             flush=True,
         )
 
 
 def plain_loglik(fit, table, points=4096):
-    """A graded model's log-likelihood by adaptive importance sampling from Student's t, with no code of ours."""
+    """A graded model's log-likelihood by adaptive importance sampling from Student's t, without irtfit."""
     slopes = fit.model.slopes @ np.linalg.cholesky(fit.trait_covariance)
     cuts = -np.sort(-fit.items.filter(regex=r"^intercept").fillna(-np.inf).to_numpy())
     cuts = np.pad(cuts, ((0, 0), (1, 1)), constant_values=((0, 0), (np.inf, -np.inf)))

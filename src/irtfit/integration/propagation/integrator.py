@@ -136,7 +136,7 @@ class Propagation(Integrator):
         """One correction serves mild items. Where EP is far out, the climb goes on by sampling alone."""
         if found.gradients is not None:
             correction = Correction.of(table, self._uncorrected(table), found.loglik, found.gradients)
-            return correction and replace(self, points=found.points, correction=correction)
+            return replace(self, points=found.points, correction=correction) if correction else None
         has_moved = self.correction and abs(found.loglik - self.correction.loglik) > 2 * GAIN_WORTH_A_CLIMB
         if not self.is_sampled and (
             self.sample.layout.extras or (is_reported and has_moved and not self.is_mild)
