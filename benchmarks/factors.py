@@ -142,14 +142,14 @@ def report(name, seconds, fit):
     peak, record = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, fit.convergence
     print(
         f"{name}: {seconds:.2f} s, {record.passes} passes, converged {record.converged}, "
-        f"numerical error {record.grid_error:.2f}, peak so far {peak:.2f} GB",
+        f"log-likelihood {fit.loglik:,.2f} ± {record.grid_error:.2f}, peak so far {peak:.2f} GB",
         flush=True,
     )
 
 
 def long():
-    irtfit.fit(binary(12, 42_000, seed=9)[:, :30_000])  # To load the compiled code.
     for items in (4200, 42_000):
+        irtfit.fit(binary(12, items, seed=9))  # To load the compiled code.
         for seed in range(3):
             report(f"12 x {items:,}", *timed(irtfit.fit, binary(12, items, seed=seed)))
 

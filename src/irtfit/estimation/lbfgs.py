@@ -20,7 +20,8 @@ from irtfit.models.parameter_map import ParameterMap
 from irtfit.models.rescaling import Rescalings
 
 MOST_PASSES = 2000
-_MEMORY, _ITEMS_PER_PERSON = 30, 1000
+_MEMORY = 30
+_ITEMS_PER_PERSON, _FAR_OUTNUMBERED = 1000, 0.1
 _PATIENCE, _LEVEL = 40, 0.01
 _LEAST_RELIABILITY = 0.02
 
@@ -50,6 +51,12 @@ class _Metric:
         white = np.empty((len(steps), self._free.size))
         direction.whiten_steps(self.roots, steps, white)
         return white
+
+    def span(self, steps: Floats) -> Floats:
+        """Orthonormal columns that span these steps, once whitened."""
+        white = self.of_steps(steps)
+        squares, axes = np.linalg.eigh(white @ white.T)
+        return np.asarray(white.T @ (axes / np.sqrt(np.maximum(squares, 1e-6))))
 
     def push_inside(self, faces: Faces, step: Floats) -> tuple[Floats, Floats]:
         """See `direction.push_inside`. `step` is changed in place."""
@@ -152,6 +159,10 @@ class LBFGS:
     def _remember(self, old: Evaluation, new: Evaluation, metric: _Metric) -> None:
         step = metric.of_steps((new.x - old.x)[None])[0]
         change = metric.of_gradient(old.gradient - new.gradient).ravel()
+        if self._outnumbering > _FAR_OUTNUMBERED:
+            # The scale's curvature is known, and a step along it is so long that it would drown the rest.
+            moves = metric.span(self._rescalings.moves(new.x))
+            step, change = step - moves @ (step @ moves), change - moves @ (change @ moves)
         if step @ change > 0:
             slot = self._remembered % _MEMORY
             self._steps[slot], self._changes[slot] = step, change
@@ -162,7 +173,7 @@ class LBFGS:
         gradient = metric.of_gradient(point.gradient)
         flat = gradient.ravel()
         # Rotating the factors changes only the integral's error, which the search must not chase.
-        turns = self._turns(point.x, metric) if self._map.rotatable else None
+        turns = metric.span(self._rescalings.rotations(point.x)) if self._map.rotatable else None
         if turns is not None:
             flat -= turns @ (flat @ turns)
 
@@ -182,12 +193,6 @@ class LBFGS:
         if turns is not None:
             step -= turns @ (step @ turns)
         return step.reshape(gradient.shape), float(step @ flat)
-
-    def _turns(self, x: Floats, metric: _Metric) -> Floats:
-        """Orthonormal columns that span the whitened rotations."""
-        turns = metric.of_steps(self._rescalings.rotations(x))
-        squares, axes = np.linalg.eigh(turns @ turns.T)
-        return np.asarray(turns.T @ (axes / np.sqrt(np.maximum(squares, 1e-6))))
 
     def _land(self, x: Floats, step: Floats, metric: _Metric, bounds: Bounds) -> Floats:
         """Where a whitened step ends. At a bound, the rest of the block adapts to being stopped."""

@@ -172,9 +172,17 @@ class LogPrior:
                     squares += len(noise) * prior.values(point.x).var()
                     determined += (len(noise) - 1) * (1 - noise / prior.spread**2).mean()
                 spread = min(math.sqrt(squares / determined), self._widest(sharing, point.x))
-                settled &= abs(spread / sharing[0].spread - 1) < _SETTLED
+                last = sharing[0].spread * (self._growth(point.x) if kind == "slope" else 1.0)
+                settled &= abs(spread / last - 1) < _SETTLED
                 learned += [replace(prior, spread=spread) for prior in sharing]
         return replace(self, _learned=tuple(learned)), settled
+
+    def _growth(self, x: Floats) -> float:
+        """Of the slopes' unit during the climb. On a very long test it drifts by more than the spread does."""
+        if self._linking is None:
+            return 1.0
+        slopes = self._map.items, slice(self._map.layout.factors)
+        return float(np.linalg.norm(x[slopes]) / np.linalg.norm(self._linking.link(x)[0][slopes]))
 
     def _widest(self, priors: list[_Learned], x: Floats) -> float:
         if priors[0].kind != "slope":

@@ -15,6 +15,7 @@ from irtfit.integration.sample import Sample
 from irtfit.parallel import map_tasks, stop_if_cancelled, sum_tasks
 
 _SPACING, _FINE_SPACING, _MOST_GROWTH = 0.6, 0.35, 1.4
+_SPACING_FOR_LONG_TESTS, _LONG_TEST = 0.3, 2000
 _UNSETTLED_IN_ALL, _UNSETTLED_SHARE = 1e-3, 1e-2
 """Kept sites lag behind the steps, and all in one direction. So a pass leaves little of the lag."""
 _LEAST_NOISE, _NOISE_PER_PATTERN = 0.2, 2e-5
@@ -55,6 +56,11 @@ class Propagation(Integrator):
     def tolerance(self) -> float:
         return _RIDGE_TOLERANCE if self.is_sampled else _TOLERANCE
 
+    @property
+    def _spacing(self) -> float:
+        """A long test adds up the splines' ripples, until they hide where the trait's scale belongs."""
+        return _SPACING_FOR_LONG_TESTS if self.sample.cells.lengths.max(initial=0) > _LONG_TEST else _SPACING
+
     @classmethod
     def of(cls, sample: Sample) -> "Propagation":
         return cls(sample, np.zeros((len(sample.cells.answers), 2), dtype=np.float32))
@@ -62,14 +68,14 @@ class Propagation(Integrator):
     def prepared(self, table: Floats, rough: bool = False) -> "Propagation":
         layout = self.sample.layout
         is_mild = not layout.extras and np.linalg.norm(table[:, : layout.factors], axis=1).max() < _MILD_SLOPE
-        return replace(self, knots=Knots.of(layout, table, _SPACING), is_mild=bool(is_mild))
+        return replace(self, knots=Knots.of(layout, table, self._spacing), is_mild=bool(is_mild))
 
     def on(self, sample: Sample) -> "Propagation":
         return Propagation.of(sample)
 
     def is_outgrown_by(self, table: Floats) -> bool:
         assert self.knots is not None
-        needed = Knots.of(self.sample.layout, table, _SPACING * _MOST_GROWTH)
+        needed = Knots.of(self.sample.layout, table, self._spacing * _MOST_GROWTH)
         return needed.points.size > self.knots.points.size
 
     def integrate(self, table: Floats) -> Integral:
