@@ -178,7 +178,7 @@ class LogPrior:
         return replace(self, _learned=tuple(learned)), settled
 
     def _growth(self, x: Floats) -> float:
-        """Of the slopes' unit during the climb. On a very long test it drifts by more than the spread does."""
+        """Of the slopes' unit during the climb. On a very long test it drifts more than the spread."""
         if self._linking is None:
             return 1.0
         slopes = self._map.items, slice(self._map.layout.factors)
