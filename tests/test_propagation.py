@@ -11,6 +11,7 @@ from irtfit.integration.grid.posteriors import GridPosteriors
 from irtfit.integration.propagation.integrator import Propagation
 from irtfit.integration.propagation.posteriors import PropagatedPosteriors
 from irtfit.integration.sample import Sample
+from irtfit.selection import cross_validation
 
 
 def scales(persons, factors, items_each, categories=2, guessing=0.0, missing=0.0, seed=0):
@@ -106,3 +107,21 @@ def test_results_depend_on_neither_threads_nor_company():
     assert np.array_equal(one.model.slopes, two.model.slopes)
     assert np.asarray(one.person_loglik(answers[:3])) == pytest.approx(np.asarray(one.person_loglik())[:3])
     assert one.scores(answers[:3]).to_numpy() == pytest.approx(one.scores().to_numpy()[:3])
+
+
+def test_no_fold_of_many_factors_sees_its_held_out_persons():
+    data, fitted = irtfit.read(scales(600, 4, 5, categories=3)), []
+    calibrate = cross_validation.calibrate
+
+    def recording(training, *others, **options):
+        calibration, solution = calibrate(training, *others, **options)
+        fitted.append((training, others, solution.table))
+        return calibration, solution
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cross_validation, "calibrate", recording)
+        irtfit.compare(data, ["4f-grm"], folds=2, jobs=1)
+    assert len(fitted) == 4
+    for training, others, table in fitted:
+        assert len(training.answers) == pytest.approx(len(data.matrix.answers) / 2, rel=0.02)
+        assert np.array_equal(calibrate(training, *others, is_fold=True)[1].table, table)
