@@ -38,7 +38,7 @@ def integrator_for(sample: Sample) -> Integrator:
 
 
 def posteriors_of(parameters: Parameters, cell_of_answer: Ints, matrix: ResponseMatrix) -> Posteriors:
-    layout, sample = parameters.layout, Sample(matrix, parameters.layout, cell_of_answer)
+    layout = parameters.layout
     if layout.factors < 3 and layout.n_items <= _SHORT_TEST:
         return grid_posteriors.GridPosteriors(parameters, cell_of_answer, matrix)
     # The choice follows the model, and not the number of persons, so that a score is the same in any batch.
@@ -50,7 +50,7 @@ def posteriors_of(parameters: Parameters, cell_of_answer: Ints, matrix: Response
         return grid_posteriors.GridPosteriors(parameters, cell_of_answer, matrix)
     from irtfit.integration.propagation.posteriors import PropagatedPosteriors
 
-    return PropagatedPosteriors(parameters, sample)
+    return PropagatedPosteriors(parameters, Sample(matrix, layout, cell_of_answer))
 
 
 def exact_quadrature(parameters: Parameters) -> Quadrature:

@@ -7,14 +7,14 @@ import numpy as np
 from irtfit.arrays import Floats
 from irtfit.integration.interface import Integral, Integrator, Quadrature, Tabulation, Verification
 from irtfit.integration.propagation.correction import GAIN_WORTH_A_CLIMB, Correction
-from irtfit.integration.propagation.persons import Persons, combined, runs_of
+from irtfit.integration.propagation.persons import Persons, combined, flat_sites, runs_of
 from irtfit.integration.propagation.sampling import BATCHES, marks_of, pool_for, population_rule
-from irtfit.integration.propagation.splines import Curves, Knots, fitted
+from irtfit.integration.propagation.splines import FINE_SPACING, Curves, Knots, fitted
 from irtfit.integration.propagation.sweeps import Sites, Tolerance
 from irtfit.integration.sample import Sample
 from irtfit.parallel import map_tasks, stop_if_cancelled, sum_tasks
 
-_SPACING, _FINE_SPACING, _MOST_GROWTH = 0.6, 0.35, 1.4
+_SPACING, _MOST_GROWTH = 0.6, 1.4
 _SPACING_FOR_LONG_TESTS, _LONG_TEST = 0.3, 2000
 _UNSETTLED_IN_ALL, _UNSETTLED_SHARE = 1e-3, 1e-2
 """Kept sites lag behind the steps, and all in one direction. So a pass leaves little of the lag."""
@@ -63,7 +63,7 @@ class Propagation(Integrator):
 
     @classmethod
     def of(cls, sample: Sample) -> "Propagation":
-        return cls(sample, np.zeros((len(sample.cells.answers), 2), dtype=np.float32))
+        return cls(sample, flat_sites(sample.cells))
 
     def prepared(self, table: Floats, rough: bool = False) -> "Propagation":
         layout = self.sample.layout
@@ -79,18 +79,18 @@ class Propagation(Integrator):
         return needed.points.size > self.knots.points.size
 
     def integrate(self, table: Floats) -> Integral:
-        own = self._uncorrected(table)
+        curves = self._curves(table)
+        own = self._uncorrected(curves, table)
         if self.is_sampled:
-            found = self._sampled(self._curves(table), table, min(self.points, _POINTS_TO_CLIMB), True)
+            found = self._sampled(curves, table, min(self.points, _POINTS_TO_CLIMB), True)
             assert found.gradients is not None
             return Integral(
                 found.loglik, found.gradients.mean(axis=0), own.information, own.noise + found.error
             )
         return self.correction.added_to(own, table) if self.correction else own
 
-    def _uncorrected(self, table: Floats) -> Integral:
+    def _uncorrected(self, curves: Curves, table: Floats) -> Integral:
         stop_if_cancelled()
-        curves = self._curves(table)
         value, by_coefficients, by_slopes = self._pass(curves, self.sites)
         noise = _LEAST_NOISE + _NOISE_PER_PATTERN * len(self.sample.weights)
         return Integral(value, *curves.derivatives(table, by_coefficients, by_slopes), noise)
@@ -123,7 +123,7 @@ class Propagation(Integrator):
     def verify(self, table: Floats, loglik: float, is_reported: bool = True) -> Verification:
         """Sample the log-likelihood, with more points while its error matters. See `_better` for the rest."""
         layout, points = self.sample.layout, self.points
-        curves = Knots.of(layout, table, _FINE_SPACING).curves(layout, table)
+        curves = Knots.of(layout, table, FINE_SPACING).curves(layout, table)
         most = is_reported * min(_MOST_POINTS, _MOST_SAMPLING_WORK / (len(self.sites) * (8 + layout.factors)))
         may_correct = self.correction is None and not self.is_sampled and not layout.extras
         is_far = not self.is_mild or self.sample.persons > _PERSONS_WITH_A_GAP
@@ -141,7 +141,8 @@ class Propagation(Integrator):
     def _better(self, table: Floats, found: _Sampled, is_reported: bool) -> "Propagation | None":
         """One correction serves mild items. Where EP is far out, the climb goes on by sampling alone."""
         if found.gradients is not None:
-            correction = Correction.of(table, self._uncorrected(table), found.loglik, found.gradients)
+            own = self._uncorrected(self._curves(table), table)
+            correction = Correction.of(table, own, found.loglik, found.gradients)
             return replace(self, points=found.points, correction=correction) if correction else None
         has_moved = self.correction and abs(found.loglik - self.correction.loglik) > 2 * GAIN_WORTH_A_CLIMB
         if not self.is_sampled and (

@@ -23,6 +23,11 @@ def runs_of(cells: ResponseMatrix) -> list[slice]:
     return runs(cells.starts, max(len(cells.answers) // number + 1, _LEAST_RESPONSES))
 
 
+def flat_sites(cells: ResponseMatrix) -> Sites:
+    """Sites that say nothing yet."""
+    return np.zeros((len(cells.answers), 2), dtype=np.float32)
+
+
 @dataclass(frozen=True)
 class Persons:
     """Some persons, whose answers are cells."""
@@ -35,7 +40,7 @@ class Persons:
     def propagate(self, weights: Floats, tolerance: Tolerance, **wanted: Floats) -> float:
         """EP's own log-likelihood. `wanted` are some of `sweeps.Outputs`."""
         cells, splines = self.cells, self.curves.splines
-        sites = np.zeros((len(cells.answers), 2), dtype=np.float32) if self.sites is None else self.sites
+        sites = flat_sites(cells) if self.sites is None else self.sites
         unwanted = {
             name: np.empty((0, 0, 0) if name == "roots" else (0, 0)) for name in sweeps.Outputs._fields
         }

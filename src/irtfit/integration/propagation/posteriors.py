@@ -11,12 +11,12 @@ from irtfit.data.matrix import ResponseMatrix
 from irtfit.integration.interface import Posteriors
 from irtfit.integration.propagation.persons import NEARLY_SETTLED, Persons, combined, runs_of
 from irtfit.integration.propagation.sampling import pool_for
-from irtfit.integration.propagation.splines import Curves, Knots
+from irtfit.integration.propagation.splines import FINE_SPACING, Curves, Knots
 from irtfit.integration.sample import Sample
 from irtfit.models.parameters import Parameters
 from irtfit.parallel import map_tasks
 
-_SPACING, _POINTS, _POINTS_FOR_LONG_TESTS, _LONG_TEST = 0.35, 256, 32, 1000
+_POINTS, _POINTS_FOR_LONG_TESTS, _LONG_TEST = 256, 32, 1000
 _ENTRIES_AT_ONCE = 1_000_000
 
 
@@ -28,7 +28,7 @@ class PropagatedPosteriors(Posteriors):
     @cached_property
     def _curves(self) -> Curves:
         layout, table = self.parameters.layout, self.parameters.standard_table()
-        return Knots.of(layout, table, _SPACING).curves(layout, table)
+        return Knots.of(layout, table, FINE_SPACING).curves(layout, table)
 
     def _by_person(self, work: Callable[[Persons], Floats], some: list[slice] | None = None) -> Floats:
         curves, cells, of_person = self._curves, self.sample.cells, self.sample.pattern_of_person

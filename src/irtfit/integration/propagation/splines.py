@@ -19,6 +19,8 @@ from irtfit.models.layout import Layout
 
 _REACH = 7.0
 """In standard deviations. Beyond it a curve is taken as flat."""
+FINE_SPACING = 0.35
+"""For what is reported, and not only climbed."""
 _LEAST_LENGTH = 0.5
 _MOST_ENTRIES = 40_000_000
 
