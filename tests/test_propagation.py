@@ -125,3 +125,10 @@ def test_no_fold_of_many_factors_sees_its_held_out_persons():
     for training, others, table in fitted:
         assert len(training.answers) == pytest.approx(len(data.matrix.answers) / 2, rel=0.02)
         assert np.array_equal(calibrate(training, *others, is_fold=True)[1].table, table)
+
+
+def test_a_sparse_bank_does_not_take_the_abilities_as_known():
+    solution = irtfit.fit(scales(2000, 4, 130, missing=0.95), "4f-2pl+prior").solution
+    own, known = solution.integrator.own_information, solution.integrator.integrate
+    shares = own(solution.table)[:, 0, 0] / known(solution.table).information[:, 0, 0]
+    assert np.median(shares) < 0.8

@@ -24,7 +24,7 @@ _HARMLESS_GAP, _PERSONS_WITH_A_GAP = 4.0, 5000
 """EP's estimates lose no more than its error changes by. With mild items, that is a few hundredths of it."""
 _FEWEST_POINTS, _MOST_POINTS, _MOST_SAMPLING_WORK, _GAIN_OF_DOUBLING = 64, 2048, 4e9, 1.6
 _WANTED_ERROR, _POINTS_TO_CLIMB = 0.2, 128
-_PERSONS_PER_PARAMETER = 50
+_PERSONS_PER_PARAMETER, _RESPONSES_PER_FACTOR = 50, 100
 
 
 @dataclass(frozen=True)
@@ -214,10 +214,11 @@ class Propagation(Integrator):
 
     def own_information(self, table: Floats) -> Floats:
         layout, cells, curves = self.sample.layout, self.sample.cells, self._curves(table)
-        if (
+        has_few_persons = (
             self.sample.cell_counts.sum() < _PERSONS_PER_PARAMETER * layout.width * layout.n_items
-            and layout.n_items > 500
-        ):
+        )
+        is_long = cells.lengths.mean() > _RESPONSES_PER_FACTOR * layout.factors
+        if has_few_persons and is_long and layout.n_items > 500:
             # So long a test leaves no doubt about the abilities.
             return curves.derivatives(table, *self._pass(curves, None)[1:])[1]
 
